@@ -1,0 +1,1 @@
+"""The service. Private, apart from `app.main:app`; users import from `devicegate`."""

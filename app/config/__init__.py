@@ -1,0 +1,1 @@
+"""The environment, the YAML file and its expressions."""

@@ -1,0 +1,44 @@
+"""Settings from the environment. Each is `DEVICEGATE_` and its name in capitals."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.domain.values import MAX_JSON_DEPTH
+
+MIB = 1024 * 1024
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DEVICEGATE_", env_ignore_empty=True, frozen=True)
+
+    config: Path = Path("devicegate.yaml")
+    database_url: SecretStr = SecretStr("sqlite:///devicegate.db")
+    database_pool_size: PositiveInt = 10
+    database_timeout_seconds: PositiveFloat = 10
+    lease_seconds: PositiveFloat = 15
+    drain_seconds: PositiveFloat = 25
+    audit_secret: SecretStr | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    model_timeout_seconds: PositiveFloat = 120
+    model_retries: NonNegativeInt = 2
+
+    conversation_retention_days: float | None = Field(None, ge=1)
+    image_retention_days: PositiveFloat | None = None
+
+    max_request_bytes: PositiveInt = 10 * MIB
+    max_message_characters: PositiveInt = 100_000
+    max_json_depth: int = Field(MAX_JSON_DEPTH, gt=0, le=128)
+    max_reply_bytes: PositiveInt = 16 * MIB
+    max_image_pixels: PositiveInt = 50_000_000
+    max_result_characters: PositiveInt = 16_000
+    max_model_calls: PositiveInt = 16
+    max_tool_calls: PositiveInt = 64
+    max_run_seconds: PositiveFloat = 300
+    max_waiting_seconds: PositiveFloat = 15 * 60
+    max_tools: PositiveInt = 128
+    max_runs: PositiveInt = 2000
+    max_agent_depth: PositiveInt = 8

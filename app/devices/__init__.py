@@ -1,0 +1,1 @@
+"""The deviceShifu client, its protocols, and discovery."""

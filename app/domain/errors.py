@@ -1,0 +1,66 @@
+"""Errors that reach a caller. Denied, failed and unknown calls are values, not exceptions."""
+
+from dataclasses import dataclass
+
+from app.domain.values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    """Why a run or a tool call did not succeed."""
+
+    code: str
+    message: str
+
+
+class Problem(Exception):
+    """A request that cannot be served. `code` is stable, and `detail` says what to do."""
+
+    status = 500
+    code = "internal_error"
+
+    def __init__(self, detail: str, *, code: str | None = None, **fields: Json) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.code = code or self.code
+        self.fields = fields
+
+
+class Unauthorized(Problem):
+    status, code = 401, "unauthorized"
+
+
+class Forbidden(Problem):
+    status, code = 403, "forbidden"
+
+
+class NotFound(Problem):
+    status, code = 404, "not_found"
+
+
+class Conflict(Problem):
+    status, code = 409, "conflict"
+
+
+class TooLarge(Problem):
+    status, code = 413, "too_large"
+
+
+class Invalid(Problem):
+    status, code = 422, "invalid_request"
+
+
+class Overloaded(Problem):
+    status, code = 429, "too_many_runs"
+
+
+class Unavailable(Problem):
+    status, code = 503, "unavailable"
+
+
+class InvalidArguments(Exception):
+    """Arguments that break a tool's schema, or that no request can carry safely."""
+
+
+class Refused(Exception):
+    """Raised by a Python tool to say that it did nothing, so its call is `failed` and not `unknown`."""

@@ -1,0 +1,63 @@
+"""JSON values and text, made safe to store wherever they enter."""
+
+import hashlib
+import json
+import re
+from typing import Any, TypeAlias
+
+import pydantic_core
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_JSON_DEPTH = 64
+
+# Postgres refuses NUL, and UTF-8 has no form for half a surrogate pair.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean(value: Json, max_depth: int = MAX_JSON_DEPTH) -> Json:
+    """Clean every string and key. Raises ValueError for a value nested deeper than `max_depth`."""
+
+    def walk(node: Json, depth: int) -> Json:
+        if isinstance(node, str):
+            return clean_text(node)
+        if not isinstance(node, dict | list):
+            return node
+        if depth == max_depth:
+            raise _too_deep(max_depth)
+        if isinstance(node, list):
+            return [walk(item, depth + 1) for item in node]
+        return {clean_text(key): walk(item, depth + 1) for key, item in node.items()}
+
+    return walk(value, 0)
+
+
+def parse_json(text: str | bytes, max_depth: int = MAX_JSON_DEPTH) -> Json:
+    """Parse and clean JSON from a caller, model or device. Raises ValueError."""
+    try:
+        return clean(json.loads(text), max_depth)
+    except RecursionError:
+        raise _too_deep(max_depth) from None
+
+
+def dump_json(value: Json) -> str:
+    """Compact JSON. Takes dataclasses, enums and datetimes; NaN and Infinity become strings."""
+    return pydantic_core.to_json(value, inf_nan_mode="strings").decode()
+
+
+def digest(value: Json) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]} [cut: {len(text) - limit} more characters]"
+
+
+def _too_deep(max_depth: int) -> ValueError:
+    return ValueError(f"JSON is nested more than {max_depth} levels deep")

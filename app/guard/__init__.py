@@ -1,0 +1,1 @@
+"""The one door that every tool call passes: check, lock, record, send, verify."""

@@ -1,0 +1,1 @@
+"""One adapter per wire format. Only this package knows a provider."""

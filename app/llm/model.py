@@ -1,0 +1,57 @@
+"""What the loop asks of a model, whatever its wire format."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Protocol
+
+from app.domain.messages import Message, ToolOffer, Usage
+from app.domain.values import JsonObject
+
+OnText = Callable[[str], None]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    system: str
+    # Starts with a user message. Each proposal is answered by one tool message, in the proposals' order.
+    messages: Sequence[Message]
+    tools: Sequence[ToolOffer] = ()
+    tool_choice: str = "auto"  # or "none", "required", a tool's name
+    response_schema: JsonObject | None = None  # a hint: the loop states it in `system` and enforces it
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Arguments that must not run: broken JSON, or any call of a message that was cut off."""
+
+    text: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    message: Message
+    usage: Usage
+    unreadable: Mapping[str, Unreadable] = field(default_factory=dict)  # by proposal id
+
+
+class Fault(StrEnum):
+    OVERFLOW = "overflow"  # the request does not fit the model's context
+    CONTENT_FILTER = "content_filter"
+    OTHER = "other"
+
+
+class ModelError(Exception):
+    """The model gave no usable reply, retries included. The text names the cause and holds no secret."""
+
+    def __init__(self, message: str, fault: Fault = Fault.OTHER) -> None:
+        super().__init__(message)
+        self.fault = fault
+
+
+class Model(Protocol):
+    async def reply(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
+        """Ask once, streaming if `on_text` is given. Raises only ModelError, and is safe to cancel."""
+
+    async def close(self) -> None: ...

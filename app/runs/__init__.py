@@ -1,0 +1,1 @@
+"""The loop, the context window, leases and events."""

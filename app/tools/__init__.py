@@ -1,0 +1,1 @@
+"""The registry, and tools made from devices, functions and clients."""
