@@ -1,0 +1,159 @@
+"""A YAML file as JSON values, with the line of each so that a mistake can be pointed at."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
+
+from app.config.environment import substitute
+from app.domain.values import MAX_JSON_DEPTH, Json, JsonObject, clean_text
+
+Location = tuple[str | int, ...]
+
+_MAX_VALUES = 500_000  # aliases can multiply a small file
+_TAG = "tag:yaml.org,2002:"
+_CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# A number with a leading zero, such as the address 010, is left as it was typed.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,99})|0x[0-9a-fA-F]{1,99}|0o[0-7]{1,99}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|(0|[1-9][0-9]{0,99})(\.[0-9]*)?)([eE][-+]?[0-9]{1,2})?")
+
+
+class ConfigError(Exception):
+    """One line for each mistake: `file:line: cause`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    location: Location
+    cause: str
+
+
+@dataclass(slots=True)
+class Document:
+    path: Path = Path("devicegate.yaml")
+    folder: Path = field(default_factory=Path.cwd)
+    lines: dict[Location, int] = field(default_factory=dict, repr=False)
+
+    def line_of(self, location: Location) -> int:
+        """The line of this entry, or of the nearest one above it that the file has."""
+        while location and location not in self.lines:
+            location = location[:-1]
+        return self.lines.get(location, 1)
+
+    def describe(self, mistake: Mistake) -> str:
+        entry = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in mistake.location)
+        cause = f"{entry[1:]}: {mistake.cause}" if entry else mistake.cause
+        return clean_text(f"{self.path}:{self.line_of(mistake.location)}: {cause}")
+
+    def error(self, mistakes: Iterable[Mistake]) -> ConfigError:
+        ordered = sorted(dict.fromkeys(mistakes), key=lambda mistake: self.line_of(mistake.location))
+        return ConfigError("\n".join(map(self.describe, ordered)))
+
+
+def read_document(path: Path) -> tuple[Document, Json, list[Mistake]]:
+    """The file's values, the environment's filled in. Raises ConfigError if it is not YAML at all."""
+    document = Document(path, path.absolute().parent)
+    reader = _Reader(document)
+    try:
+        root = _compose(path)
+        return document, {} if root is None else reader.read(root, ()), reader.mistakes
+    except RecursionError:
+        raise ConfigError(f"{path}:1: the file is nested too deeply") from None
+
+
+def _compose(path: Path) -> Any:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        raise ConfigError(f"{path}: no such file; `devicegate init` writes a starter") from None
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    try:
+        return YAML(typ="safe", pure=True).compose(data)
+    except ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise ConfigError(f"{path}:{line}: not readable text ({error.reason}); save it as UTF-8") from None
+    except MarkedYAMLError as error:
+        # The library's own text quotes the line, which may hold a secret.
+        mark = error.problem_mark or error.context_mark
+        cause = re.sub(r"(alias|handle) .*", r"\1", error.problem or error.context or "")
+        if error.context and error.context_mark and error.context_mark.line != mark.line:
+            cause += f" ({error.context} from line {error.context_mark.line + 1})"
+        if "'\\t'" in cause:
+            cause = "a tab cannot stand here; use spaces"
+        elif "'{'" in cause:
+            cause += "; inside { } or [ ], a value with ${NAME} or {{ }} needs quotes"
+        raise ConfigError(f"{path}:{mark.line + 1}: not valid YAML: {cause}") from None
+
+
+class _Reader:
+    """Builds values by YAML 1.2's core schema, so `on`, `no` and 2024-10-21 stay text, as do all keys."""
+
+    def __init__(self, document: Document) -> None:
+        self.mistakes: list[Mistake] = []
+        self._document = document
+        self._count = 0
+
+    def read(self, node: Node, location: Location) -> Json:
+        self._count += 1
+        self._document.lines.setdefault(location, node.start_mark.line + 1)
+        if len(location) > MAX_JSON_DEPTH or self._count > _MAX_VALUES:
+            raise self._document.error([Mistake(location[:4], "is too large, or nested too deeply")])
+        if not str(node.tag).startswith(_TAG) or "python" in str(node.tag):
+            self.mistakes.append(
+                Mistake(location, "YAML tags are not read; text that starts with ! needs quotes")
+            )
+        if isinstance(node, MappingNode):
+            return self._mapping(node, location)
+        if isinstance(node, SequenceNode):
+            return [self.read(item, (*location, index)) for index, item in enumerate(node.value)]
+        assert isinstance(node, ScalarNode)
+        try:
+            return _scalar(node)
+        except ValueError as error:
+            self.mistakes.append(Mistake(location, str(error)))
+            return node.value
+
+    def _mapping(self, node: MappingNode, location: Location) -> JsonObject:
+        values: JsonObject = {}
+        merged: list[Node] = []
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                self.mistakes.append(Mistake(location, "a value that starts with {{ needs quotes"))
+            elif key.tag == f"{_TAG}merge":
+                merged += value.value if isinstance(value, SequenceNode) else [value]
+            else:
+                here = (*location, key.value)
+                if key.value in values:
+                    self.mistakes.append(
+                        Mistake(here, f"is a duplicate of line {self._document.lines[here]}")
+                    )
+                    self._document.lines[here] = key.start_mark.line + 1
+                self._document.lines.setdefault(here, key.start_mark.line + 1)
+                values[key.value] = self.read(value, here)
+        for other in merged:
+            if isinstance(other, MappingNode):
+                values |= {key: item for key, item in self.read(other, location).items() if key not in values}
+            else:
+                self.mistakes.append(Mistake(location, "`<<` merges only mappings"))
+        return values
+
+
+def _scalar(node: ScalarNode) -> Json:
+    text: str = node.value
+    if node.style is None and node.tag != f"{_TAG}str":
+        if text.lower() in _CONSTANTS:
+            return _CONSTANTS[text.lower()]
+        if _INTEGER.fullmatch(text):
+            return int(text, 0)
+        if _FLOAT.fullmatch(text):
+            return float(text)
+    # JSON spells a character beyond U+FFFF as two escapes, which YAML leaves apart.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return substitute(text, quoted=node.style is not None)

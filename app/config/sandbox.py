@@ -1,0 +1,188 @@
+"""Jinja, made to fail closed: what stock Jinja reads as empty, false or zero is an error here."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any
+
+from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.visitor import NodeTransformer
+
+from app.config.environment import Substituted, as_scalar
+from app.domain.values import Json, dump_json, shorten
+
+GLOBALS = {"range": safe_range}
+
+_MAX_REPEAT = 100_000
+_MAX_POWER_BITS = 4096
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
+_INTEGER = re.compile(r"\s*[+-]?\d+\s*", re.ASCII)
+_PLACEHOLDER = re.compile(r"_devicegate_(\d+)_")
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**"})
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(
+            undefined=StrictUndefined,
+            keep_trailing_newline=True,
+            finalize=as_text,
+            optimized=False,
+            **options,
+        )
+        self.globals = dict(GLOBALS)
+        self.filters.update(int=_int, float=_float, _checked=_checked)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if isinstance(obj, dict | Mapping):
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        try:
+            return obj[argument]
+        except (TypeError, LookupError):
+            return self.undefined(f"{shorten(repr(argument), 60)} is undefined")
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        # An argument or a reply must not be able to ask for a gigabyte.
+        if operator == "**":
+            if isinstance(left, int) and left.bit_length() * right > _MAX_POWER_BITS:
+                raise TemplateRuntimeError("the power is too large")
+        else:
+            for items, times in ((left, right), (right, left)):
+                if isinstance(items, str | list | tuple) and len(items) * times > _MAX_REPEAT:
+                    raise TemplateRuntimeError("the repetition is too long")
+        return super().call_binop(context, operator, left, right)
+
+
+class Source:
+    """Text to parse, with placeholders for what Jinja must not read or alter.
+
+    Those are the environment's values, which are data, and carriage returns, which its lexer drops.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._values = ["\r"]
+        parts = list(text.parts) if isinstance(text, Substituted) else [text]
+        for index in range(1, len(parts), 2):
+            self._values.append(parts[index])
+            parts[index] = f"_devicegate_{len(self._values) - 1}_"
+        self.text = "".join(parts).replace("\r", "_devicegate_0_")
+
+    @property
+    def is_template(self) -> bool:
+        return "{{" in self.text or "{%" in self.text
+
+    @property
+    def is_one_value(self) -> bool:
+        return _PLACEHOLDER.fullmatch(self.text.strip()) is not None
+
+    def restore(self, tree: nodes.Template) -> nodes.Template:
+        restored: nodes.Template = _Restorer(self._values).visit(tree)
+        return restored
+
+
+class _Restorer(NodeTransformer):
+    def __init__(self, values: list[str]) -> None:
+        self._values = values
+
+    def _restore(self, text: str) -> str:
+        return _PLACEHOLDER.sub(lambda match: self._values[int(match[1])], text)
+
+    def visit_TemplateData(self, node: nodes.TemplateData) -> nodes.Node:
+        return nodes.TemplateData(self._restore(node.data))
+
+    def visit_Const(self, node: nodes.Const) -> nodes.Node:
+        return nodes.Const(self._restore(node.value)) if isinstance(node.value, str) else node
+
+    def visit_Name(self, node: nodes.Name) -> nodes.Node:
+        return nodes.Const(as_scalar(self._restore(node.name))) if _PLACEHOLDER.fullmatch(node.name) else node
+
+
+class Checks(NodeTransformer):
+    """Checks each value where it is produced, so that an undefined one cannot hide in a list or a test."""
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        node = super().generic_visit(node)
+        if isinstance(node, nodes.Call) or _asks_if_defined(node):
+            node.node = _unchecked(node.node)  # type: ignore[attr-defined]
+        if isinstance(node, nodes.Name) and node.ctx != "load":
+            return node
+        if isinstance(node, nodes.Filter) and node.node is None:  # a {% filter %} block
+            return node
+        if isinstance(node, nodes.Name | nodes.Getattr | nodes.Getitem | nodes.Filter | nodes.Call):
+            return nodes.Filter(node, "_checked", [], [], None, None)
+        return node
+
+
+def _asks_if_defined(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.Filter | nodes.Test) and node.name in {
+        "default",
+        "d",
+        "defined",
+        "undefined",
+    }
+
+
+def _unchecked(node: nodes.Node | None) -> nodes.Node | None:
+    return node.node if isinstance(node, nodes.Filter) and node.name == "_checked" else node
+
+
+def _checked(value: Any) -> Any:
+    if type(value) in (str, int, dict, list, bool):
+        return value
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise TemplateRuntimeError(f"{value} is not a finite number")
+    if isinstance(value, Iterator):
+        return [_checked(item) for item in value]
+    if callable(value):
+        raise TemplateRuntimeError(f"'{getattr(value, '__name__', 'it')}' is a method, not a value")
+    return value
+
+
+def _float(value: Any, default: Any = None) -> float:
+    if isinstance(value, int | float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+        number: float = _checked(float(value))
+        return number
+    raise TemplateRuntimeError(f"{shorten(repr(value), 60)} is not a number")
+
+
+def _int(value: Any, default: Any = None, base: int = 10) -> int:
+    if isinstance(value, str) and (base != 10 or _INTEGER.fullmatch(value)):
+        return int(value, base)
+    return int(value if isinstance(value, int) else _float(value))
+
+
+def as_json(value: Any) -> Json:
+    """Raises for what JSON cannot hold. A NaN within a larger value becomes text, which no limit passes."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else dump_json(value).strip('"')
+    if isinstance(value, str):
+        return "".join(value)
+    if isinstance(value, Mapping):
+        return {as_text(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [as_json(item) for item in value]
+    raise TemplateRuntimeError(f"a value of type {type(value).__name__} is not JSON")
+
+
+def as_text(value: Any) -> str:
+    """A value inside text: a string as it is, a time as RFC 3339, anything else as JSON spells it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="seconds").replace("+00:00", "Z")
+    if isinstance(value, Undefined) and not isinstance(value, StrictUndefined):
+        return ""  # `{{ 'a' if b }}`, whose missing `else` means no text
+    return dump_json(as_json(_checked(value)))

@@ -1,0 +1,24 @@
+"""A device, as the configuration and discovery describe it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Device:
+    name: str
+    url: str | None = None  # None until discovery finds it
+    protocol: str = "http"  # discovery may give one that cannot be called, such as "tcp"
+    description: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    shared_reads: bool = False
+    proxy: tuple[str, ...] = ()
+    instructions: tuple[str, ...] = ()
+    phase: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Discovered:
+    device: Device
+    # The description of each instruction that is marked `readWrite: R`.
+    readable: Mapping[str, str] = field(default_factory=dict, hash=False)
