@@ -1,0 +1,189 @@
+"""What the stand-in does when nothing is scripted: a few patterns, enough to work the bench.
+
+It keeps no state. Each request plays the turn from its start, and stops at the first call that has no
+result yet.
+"""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from app.simulator.model.request import ModelRequest
+from app.simulator.model.sight import Sight, look
+from app.simulator.model.steps import Call
+
+INTRODUCTION = (
+    "I am a stand-in with a few fixed rules, not a language model. I understand: "
+    '"What does the camera see?", "What does the LED show?", "Set the LED to 42", '
+    '"Raise (or lower) the number by 5", "Which outputs are on?", "Switch the outputs on (or off)" and '
+    '"Switch the outputs on unless all four are on, else off".'
+)
+
+_NUMBER = r"(-?\d{1,9})(?![.,]?\d)"
+_UP = r"raise|increase|increment|add|bump|plus|up"
+_DOWN = r"lower|decrease|decrement|reduce|subtract|minus|down"
+_OUTPUTS = r"outputs?|lights?|lamps?|plc"
+_DISPLAY = r"led|display|number|value"
+_OUTCOMES = {
+    "denied": "was denied, so nothing was sent",
+    "failed": "failed",
+    "partial": "was only partly carried out",
+    "unknown": "has an unknown outcome: it may or may not have acted, and I have not tried again",
+    "simulated": "was only simulated, because this is a dry run: nothing was sent",
+}
+
+
+class _Stop(Exception):
+    """Ends the play-through with the next thing to send."""
+
+    def __init__(self, step: str | Call) -> None:
+        self.step = step
+
+
+class _Turn:
+    def __init__(self, request: ModelRequest) -> None:
+        self.tools = () if request.tool_choice == "none" else request.tools
+        self._messages = request.turn
+        self._results = iter([message for message in self._messages if message.role == "tool"])
+
+    def call(self, name: str, **arguments: Any) -> dict[str, Any]:
+        """The result of a call that succeeded. Anything else ends the turn with the truth about it."""
+        message = next(self._results, None)
+        if message is None and name not in self.tools:
+            raise _Stop(f"I cannot do that here: I was not given the tool {name}.")
+        if message is None:
+            raise _Stop(Call(name, **arguments))
+        result = message.result
+        if not isinstance(result, dict) or message.answers is None or message.answers.name != name:
+            raise _Stop(f"I cannot make sense of the result that came back for {name}.")
+        if (status := str(result.get("status"))) != "succeeded":
+            error = result.get("error")
+            reason = error.get("message", "") if isinstance(error, dict) else ""
+            raise _Stop(f"The call to {name} {_OUTCOMES.get(status, f'ended as {status}')}. {reason}".strip())
+        return result
+
+    def see(self) -> Sight | None:
+        """What the newest image of the turn shows; None if the model was sent none."""
+        images = [image for message in self._messages for image in message.images]
+        if not images:
+            return None
+        if sight := look(images[-1]):
+            return sight
+        raise _Stop(
+            "I am a stand-in that can only read pictures of the simulated bench, and this is not one."
+        )
+
+    @property
+    def has_own_image(self) -> bool:
+        return bool(self._messages and self._messages[0].images)
+
+    def number(self) -> int:
+        if "get_led" not in self.tools and "get_image" in self.tools:
+            self.call("get_image")
+            if (sight := self.see()) and sight.number is not None:
+                return sight.number
+        return int(self._read("get_led", r"-?\d{1,9}"))
+
+    def outputs(self) -> str:
+        if "get_plc_outputs" not in self.tools and "get_image" in self.tools:
+            self.call("get_image")
+            if sight := self.see():
+                return sight.outputs
+        return self._read("get_plc_outputs", r"(0b)?[01]{4,}")[-4:]
+
+    def _read(self, name: str, pattern: str) -> str:
+        output = self.call(name).get("output")
+        if not re.fullmatch(pattern, str(output)):
+            raise _Stop(f"I cannot make sense of what {name} read: {json.dumps(output)[:80]}.")
+        return str(output)
+
+
+def follow_rules(request: ModelRequest) -> str | Call:
+    text = request.user_text.lower()
+    try:
+        return _plan(text)(_Turn(request))
+    except _Stop as stop:
+        return stop.step
+
+
+def _plan(text: str) -> Callable[[_Turn], str]:
+    def says(pattern: str) -> bool:
+        return re.search(rf"\b(?:{pattern})\b", text) is not None
+
+    # A question or a prohibition never writes.
+    asks = re.match(r"\W*(what|which|is|are|was|were|did|does|how|why|has|have)\b", text)
+    may_write = not asks and not says(r"don['\u2019]?t|do not|never")
+    if may_write and (write := _plan_write(text, says)):
+        return write
+    if says(r"camera|see|sees|look|picture|photo|photograph|image|bench"):
+        return _describe
+    readers = [
+        reader for pattern, reader in ((_DISPLAY, _tell_number), (_OUTPUTS, _tell_outputs)) if says(pattern)
+    ]
+    if readers and (asks or says(r"what|which|whether|read|check|tell|show|state|status|how many")):
+        return lambda turn: " ".join(reader(turn) for reader in readers)
+    return lambda turn: _describe(turn) if turn.has_own_image else INTRODUCTION
+
+
+def _plan_write(text: str, says: Callable[[str], bool]) -> Callable[[_Turn], str] | None:
+    if says(_OUTPUTS) and says(r"switch|turn|set|toggle|put"):
+        if says(r"\d|first|second|third|fourth|last|only|q0") and not says(r"all 4|4 outputs"):
+            return lambda turn: "I am a stand-in, and can only switch all four outputs together."
+        if says("toggle") or (says("on") and says("off")) or says("unless"):
+            return lambda turn: _switch(turn, on=turn.outputs() != "1111")
+        if says("on|off"):
+            return lambda turn: _switch(turn, on=says("on"))
+    step = re.search(rf"\b(?:by|add|plus|subtract|minus|up|down) {_NUMBER}", text)
+    if step and says(f"{_UP}|{_DOWN}") and says(f"{_DISPLAY}|it|that"):
+        change = -int(step[1]) if says(_DOWN) else int(step[1])
+        return lambda turn: _show(turn, (was := turn.number()) + change, was)
+    target = re.search(rf"\b(?:to|show|display|write|put) {_NUMBER}", text)
+    if (
+        target
+        and says(f"{_DISPLAY}|it|show")
+        and says(f"set|change|make|show|display|write|put|{_UP}|{_DOWN}")
+    ):
+        return lambda turn: _show(turn, int(target[1]))
+    return None
+
+
+def _describe(turn: _Turn) -> str:
+    if not turn.has_own_image and "get_image" in turn.tools:
+        turn.call("get_image")
+    if sight := turn.see():
+        shown = "dashes" if sight.number is None else sight.number
+        return f"In the picture the display shows {shown}. {_lamps(sight.outputs)}"
+    number, outputs = int(turn._read("get_led", r"-?\d{1,9}")), turn._read("get_plc_outputs", r"[01]{4}")
+    return f"I was sent no picture, so I read the devices. The display shows {number}. {_lamps(outputs)}"
+
+
+def _tell_number(turn: _Turn) -> str:
+    return f"The display shows {turn.number()}."
+
+
+def _tell_outputs(turn: _Turn) -> str:
+    return _lamps(turn.outputs())
+
+
+def _lamps(outputs: str) -> str:
+    lit = [f"Q0.{index}" for index, state in enumerate(reversed(outputs)) if state == "1"]
+    if len(lit) in (0, 4):
+        return f"All four output lights are {'on' if lit else 'off'}."
+    count = ("One", "Two", "Three")[len(lit) - 1]
+    return f"{count} of the four output lights {'is' if len(lit) == 1 else 'are'} on ({', '.join(lit)})."
+
+
+def _show(turn: _Turn, number: int, was: int | None = None) -> str:
+    change = f"to {number}" if was is None else f"from {was} to {number}"
+    return _confirm(f"I set the display {change}", turn.call("set_led", num=number))
+
+
+def _switch(turn: _Turn, *, on: bool) -> str:
+    return _confirm(
+        f"I switched all four outputs {'on' if on else 'off'}", turn.call("set_plc_output", switch=on)
+    )
+
+
+def _confirm(deed: str, result: dict[str, Any]) -> str:
+    return f"{deed}, and the read-back confirms it." if result.get("verified") else f"{deed}."
