@@ -1,0 +1,125 @@
+"""The record of a tool call. Records are immutable: each step of a call makes the next one."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from app.domain.access import Access
+from app.domain.errors import Error
+from app.domain.ids import now
+from app.domain.messages import Attachment
+from app.domain.values import Json, JsonObject
+
+
+class CallStatus(StrEnum):
+    AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_RESULT = "awaiting_result"
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    DENIED = "denied"
+    FAILED = "failed"
+    PARTIAL = "partial"
+    UNKNOWN = "unknown"
+    SIMULATED = "simulated"
+
+
+class RequestState(StrEnum):
+    NOT_SENT = "not_sent"
+    CLEARED = "cleared"
+    ANSWERED = "answered"
+
+
+@dataclass(frozen=True, slots=True)
+class RequestRecord:
+    method: str
+    url: str
+    body: str | None
+    content_type: str | None = None
+    final: bool = False  # one of the tool's `finally` requests
+    state: RequestState = RequestState.NOT_SENT
+    status_code: int | None = None
+    duration_ms: float | None = None
+    reply: str | None = None
+    accepted: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A read that the gateway made by itself, for a policy or for the system prompt."""
+
+    purpose: Literal["requires", "before", "verify", "system_prompt"]
+    name: str
+    device: str | None
+    arguments: JsonObject
+    output: Json = None
+    error: Error | None = None
+    held: bool | None = None  # whether `expect` was true of it
+    at: datetime = field(default_factory=now)
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    outcome: Literal["applied", "not_applied"]
+    note: str | None
+    resolved_by: str
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    run_id: str
+    session_id: str | None
+    caller: str
+    name: str
+    device: str | None
+    access: Access | None  # None if there is no such tool
+    arguments: Json
+    metadata: JsonObject
+    created_at: datetime
+    tool_digest: str | None = None
+    status: CallStatus = CallStatus.QUEUED
+    output: Json = None
+    error: Error | None = None
+    verified: bool | None = None
+    readings: tuple[Reading, ...] = ()
+    requests: tuple[RequestRecord, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    approved_by: str | None = None
+    rejected_by: str | None = None
+    reviewable: bool = False  # it needs, or once needed, an approver
+    unresolved: bool = False
+    unsettles: str | None = None  # the device or function that is blocked while this is unresolved
+    resolution: Resolution | None = None
+    late_result: Json = None
+    cleared_at: datetime | None = None  # None as long as nothing can have been sent
+    ended_at: datetime | None = None
+
+    @property
+    def is_write(self) -> bool:
+        return self.access is Access.WRITE
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.status in (CallStatus.AWAITING_APPROVAL, CallStatus.AWAITING_RESULT)
+
+    @property
+    def went_well(self) -> bool:
+        return self.status in (CallStatus.SUCCEEDED, CallStatus.SIMULATED)
+
+    def ended(self, status: CallStatus, *, unsettles: str | None = None, **fields: Any) -> "ToolCall":
+        unresolved = unsettles is not None or status in (CallStatus.UNKNOWN, CallStatus.PARTIAL)
+        return replace(
+            self,
+            status=status,
+            ended_at=now(),
+            unsettles=unsettles,
+            unresolved=unresolved,
+            reviewable=self.reviewable or unresolved,
+            **fields,
+        )
+
+    def denied(self, error: Error, **fields: Any) -> "ToolCall":
+        return self.ended(CallStatus.DENIED, error=error, **fields)

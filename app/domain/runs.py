@@ -1,0 +1,87 @@
+"""Sessions, and the runs that answer their messages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from app.domain.access import Mode
+from app.domain.calls import CallStatus, Reading, ToolCall
+from app.domain.errors import Error
+from app.domain.messages import Usage
+from app.domain.values import Json, JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    id: str
+    caller: str
+    created_at: datetime
+    model: str
+    title: str | None = None
+    system_prompt: str | None = None
+    tools: tuple[str, ...] | None = None  # None: all that the key has, at the time of each run
+    devices: tuple[str, ...] | None = None
+    client_tools: tuple[JsonObject, ...] = ()
+    agent: str | None = None
+    agent_state: JsonObject | None = None
+    mode: Mode = Mode.LIVE
+    metadata: JsonObject = field(default_factory=dict)
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+@dataclass(slots=True)
+class Run:
+    """The unit that a replica owns. A direct call gets one too, with no session, that no route shows."""
+
+    id: str
+    session_id: str | None
+    caller: str
+    created_at: datetime
+    mode: Mode = Mode.LIVE
+    metadata: JsonObject = field(default_factory=dict)
+    tool_choice: str = "auto"
+    response_schema: JsonObject | None = None
+    position: int = 0  # of its first message
+
+    status: RunStatus = RunStatus.RUNNING
+    content: str | None = None
+    output: Json = None
+    readings: tuple[Reading, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    model_calls: int = 0
+    error: Error | None = None
+    ended_at: datetime | None = None
+
+
+class Effect(StrEnum):
+    NONE = "none"
+    UNKNOWN = "unknown"
+    APPLIED = "applied"
+    INCOMPLETE = "incomplete"
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A run as it stands, with its calls in the order they were asked for."""
+
+    run: Run
+    calls: Sequence[ToolCall]
+
+    @property
+    def effect(self) -> Effect:
+        writes = [call for call in self.calls if call.is_write]
+        if all(call.cleared_at is None for call in writes):
+            return Effect.NONE
+        if any(call.status is CallStatus.UNKNOWN for call in writes):
+            return Effect.UNKNOWN
+        if all(call.status is CallStatus.SUCCEEDED for call in writes):
+            return Effect.APPLIED
+        return Effect.INCOMPLETE

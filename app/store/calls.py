@@ -1,0 +1,107 @@
+"""The audit log of tool calls, and the two things that an ended call may still gain."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, false, func, insert, or_, select, true, update
+
+from app.domain.access import Access
+from app.domain.calls import CallStatus, Resolution, ToolCall
+from app.domain.errors import Conflict
+from app.domain.ids import first_id_at
+from app.domain.values import Json
+from app.store.database import Database
+from app.store.rows import call_from
+from app.store.tables import audit_queue, tool_calls
+
+_calls = tool_calls.c
+
+
+@dataclass(frozen=True, slots=True)
+class Sight:
+    """The calls that a key may read, short of all of them."""
+
+    caller: str | None  # this caller's own
+    reviews: bool  # those that need an approver,
+    devices: Collection[str] | None  # on these devices, or on any
+
+
+@dataclass(frozen=True, slots=True)
+class CallFilter:
+    equal: dict[str, str] = field(default_factory=dict)  # by column
+    since: datetime | None = None
+    until: datetime | None = None
+    unresolved: bool | None = None
+
+
+async def get(db: Database, id: str, sight: Sight | None = None) -> ToolCall | None:
+    rows = await db.rows(select(tool_calls).where(_calls.id == id, _visible(sight)))
+    return call_from(rows[0]) if rows else None
+
+
+async def page(
+    db: Database, wanted: CallFilter, sight: Sight | None, before: str | None, limit: int
+) -> list[ToolCall]:
+    """Newest first."""
+    conditions = [_visible(sight), *(_calls[column] == value for column, value in wanted.equal.items())]
+    if wanted.since:
+        conditions.append(_calls.id >= first_id_at("call", wanted.since))
+    if wanted.until:
+        conditions.append(_calls.id < first_id_at("call", wanted.until))
+    if wanted.unresolved is not None:
+        conditions.append(_calls.unresolved if wanted.unresolved else ~_calls.unresolved)
+    if before:
+        conditions.append(_calls.id < before)
+    query = select(tool_calls).where(*conditions).order_by(_calls.id.desc()).limit(limit)
+    return [call_from(row) for row in await db.rows(query)]
+
+
+async def writes_under_way(db: Database, device: str) -> Sequence[ToolCall]:
+    query = select(tool_calls).where(
+        _calls.status == CallStatus.RUNNING, _calls.device == device, _calls.access == Access.WRITE
+    )
+    return [call_from(row) for row in await db.rows(query)]
+
+
+async def unsettled(db: Database) -> set[str]:
+    rows = await db.rows(select(_calls.unsettles).where(_calls.unresolved).distinct())
+    return {row["unsettles"] for row in rows} - {None}
+
+
+async def needing_a_person(db: Database) -> tuple[int, int]:
+    """How many calls await approval, and how many are unresolved."""
+    awaiting, unresolved = (
+        select(func.count()).where(condition).scalar_subquery()
+        for condition in (_calls.status == CallStatus.AWAITING_APPROVAL, _calls.unresolved.is_(True))
+    )
+    [row] = await db.rows(select(awaiting.label("awaiting"), unresolved.label("unresolved")))
+    return row["awaiting"], row["unresolved"]
+
+
+async def resolve(db: Database, id: str, resolution: Resolution) -> ToolCall:
+    resolving = update(tool_calls).where(_calls.id == id, _calls.unresolved)
+    resolving = resolving.values(unresolved=False, resolution=resolution)
+    async with db.transaction() as connection:
+        row = (await connection.execute(resolving.returning(tool_calls))).mappings().first()
+        if row is None:
+            raise Conflict("This call is not unresolved, so there is nothing to say.", code="not_unresolved")
+        await connection.execute(insert(audit_queue).values(kind="resolution", subject=id))
+        return call_from(row)
+
+
+async def keep_late_result(db: Database, id: str, late_result: Json) -> None:
+    keeping = update(tool_calls).where(_calls.id == id, _calls.late_result.is_(None))
+    async with db.transaction() as connection:
+        if await connection.scalar(keeping.values(late_result=late_result).returning(_calls.id)):
+            await connection.execute(insert(audit_queue).values(kind="late_result", subject=id))
+
+
+def _visible(sight: Sight | None) -> ColumnElement[bool]:
+    if sight is None:
+        return true()
+    own = false() if sight.caller is None else _calls.caller == sight.caller
+    reviewed = _calls.reviewable if sight.reviews else false()
+    if sight.reviews and sight.devices is not None:
+        reviewed &= _calls.device.is_(None) | _calls.device.in_(sight.devices)
+    return or_(own, reviewed)

@@ -1,0 +1,115 @@
+"""What the owner of a run may ask to have committed, and what it is told."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from app.domain.calls import ToolCall
+from app.domain.messages import Attachment, Message
+from app.domain.runs import Run
+from app.domain.values import JsonObject
+
+# The columns of a run that change as it goes.
+PROGRESS = ("status", "content", "output", "readings", "usage", "model_calls", "error", "ended_at")
+# These columns of a call are written by others than its run's owner.
+ADDED_LATER = ("resolution", "late_result")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Ownership of a run. `owner` is new each time that a run changes hands."""
+
+    run: Run
+    owner: str
+    began_at: datetime  # on the database's clock, like the halts that it is compared with
+    seconds_left: float
+    cancel_requested: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Upload:
+    attachment: Attachment
+    data: bytes
+    holder: str  # a tool call, or the session of a caller's message
+
+
+@dataclass(frozen=True, slots=True)
+class Idempotency:
+    digest: str  # of caller, path and key
+    body_digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    """A run's first commit."""
+
+    run: Run
+    owner: str
+    lease_seconds: float
+    deadline_seconds: float
+    messages: Sequence[Message] = ()
+    calls: Sequence[ToolCall] = ()
+    uploads: Sequence[Upload] = ()
+    idempotency: Idempotency | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RateLimit:
+    subject: str
+    calls: int
+    seconds: float
+    spend: bool  # False only looks, for a call that is not being sent yet
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    """Conditions on a commit. Every gate also refuses a run that was asked to cancel."""
+
+    holder: str
+    device: str | None = None
+    locks: Sequence[str] = ()  # take all of these, or none
+    stoppable: bool = False  # neither frozen, nor halted since the run began
+    settled: str | None = None  # this device or function is not unsettled
+    rate: RateLimit | None = None
+    halts: bool = False  # no condition: marks the device as halted
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """Leaves the run waiting in the database, its deadline stopped."""
+
+    expires_in_seconds: float
+    seconds_left: float
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Committed whole or not at all, and safe to commit twice."""
+
+    claim: Claim
+    version: int
+    gate: Gate | None
+    messages: Sequence[Message]
+    calls: Sequence[ToolCall]
+    released: Sequence[str]  # holders whose locks are freed
+    uploads: Sequence[Upload] = ()
+    withheld: Sequence[int] = ()  # positions of messages
+    agent_state: JsonObject | None = None
+    pause: Pause | None = None
+
+
+class Refusal(StrEnum):
+    LOST = "lost"  # another replica has adopted the run
+    CANCELLED = "cancelled"
+    HALTED = "halted"
+    FROZEN = "frozen"
+    UNSETTLED = "unsettled"
+    RATE_LIMITED = "rate_limited"
+    BUSY = "busy"
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    refusal: Refusal | None = None
+    wanted: bool = False  # another replica was waiting for a lock that this commit freed

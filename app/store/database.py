@@ -1,0 +1,218 @@
+"""Connections to Postgres or a SQLite file. Whatever means "no database" becomes `Unavailable`."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import asyncpg
+from sqlalchemy import ColumnElement, Executable, Select, Table, event, exc, func, literal
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from app.config.settings import Settings
+from app.domain.errors import Unavailable
+from app.domain.ids import now
+from app.domain.values import dump_json
+from app.store.tables import TIME
+
+Row = Mapping[Any, Any]
+
+# SQLSTATE classes that pass: connection, read-only standby, rollback, resources, lock wait, shutdown.
+_PASSING_STATES = ("08", "25", "40", "53", "55", "57", "58")
+_DRIVER_ERRORS = (
+    OSError,
+    exc.DBAPIError,
+    exc.TimeoutError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
+# A frozen replica must not keep its row locks for longer than this.
+_LIMIT_TRANSACTION = "SET LOCAL idle_in_transaction_session_timeout = '3s'"
+
+
+class DatabaseError(Exception):
+    """The database cannot be used as configured, and waiting will not help."""
+
+
+class Duplicate(Exception):
+    """An insert met a unique or foreign key, and nothing was stored."""
+
+
+class HotQuery:
+    """A select on the path of every message, compiled once and run without SQLAlchemy on Postgres."""
+
+    def __init__(self, statement: Select[*tuple[Any, ...]]) -> None:
+        self.statement = statement
+
+    @cached_property
+    def compiled(self) -> tuple[str, Sequence[str]]:
+        compiled = self.statement.compile(dialect=postgresql.asyncpg.dialect())  # type: ignore[no-untyped-call]
+        return compiled.string, compiled.positiontup or ()
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = settings.database_url.get_secret_value().strip()
+        self._timeout_seconds = settings.database_timeout_seconds
+        self._connect_options: dict[str, Any] = {}
+        self.file: Path | None = None
+        self.ready = False  # set once migrated
+
+        if found := re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?://(.*)", url):
+            self._connect_options["dsn"] = f"postgresql://{found[1]}"
+            self.engine = self._postgres_engine(settings.database_pool_size)
+        elif found := re.fullmatch(r"sqlite(?:\+\w+)?:///(.+)", url):
+            self.file = Path(found[1])
+            self.engine = self._sqlite_engine(self.file)
+        else:
+            raise DatabaseError(
+                "DEVICEGATE_DATABASE_URL must start with postgresql://, postgres:// or sqlite:///"
+            )
+        self.is_postgres = self.file is None
+        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    def _postgres_engine(self, pool_size: int) -> AsyncEngine:
+        engine = create_async_engine(
+            "postgresql+asyncpg://",
+            pool_size=pool_size,
+            max_overflow=0,
+            pool_reset_on_return=None,
+            json_serializer=dump_json,
+            hide_parameters=True,
+        )
+
+        @event.listens_for(engine.sync_engine, "do_connect")
+        def add_options(_dialect: Any, _record: Any, _arguments: Any, options: dict[str, Any]) -> None:
+            options.update(self._connect_options)
+
+        @event.listens_for(engine.sync_engine, "checkout")
+        def replace_if_closed(connection: Any, _record: Any, _proxy: Any) -> None:
+            if connection.driver_connection.is_closed():
+                raise exc.DisconnectionError
+
+        return engine
+
+    @staticmethod
+    def _sqlite_engine(file: Path) -> AsyncEngine:
+        # One connection, so transactions take turns and need no row locks.
+        engine = create_async_engine(
+            f"sqlite+aiosqlite:///{file}", pool_size=1, max_overflow=0, hide_parameters=True
+        )
+
+        @event.listens_for(engine.sync_engine, "connect")
+        def configure(connection: Any, _record: Any) -> None:
+            for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+                connection.execute(f"PRAGMA {pragma}")
+
+        return engine
+
+    async def connect(self) -> None:
+        """Reach the database once. Raises `Unavailable` if it may come up, else `DatabaseError`."""
+        try:
+            async with self._guarded(starting=True):
+                if self.is_postgres:
+                    await self._adapt_to_pooler()
+                async with self.engine.connect():
+                    pass
+        except (ValueError, *_DRIVER_ERRORS) as error:
+            raise DatabaseError(f"Cannot open the database: {_cause(error)}") from error
+
+    async def _adapt_to_pooler(self) -> None:
+        """PgBouncer makes up the process id that it announces, and loses named statements."""
+        connection = await asyncpg.connect(self._connect_options["dsn"], statement_cache_size=0)
+        try:
+            pooled = await connection.fetchval("SELECT pg_backend_pid()") != connection.get_server_pid()
+        finally:
+            await connection.close()
+        if pooled:
+            self._connect_options.update(
+                statement_cache_size=0, prepared_statement_cache_size=0, prepared_statement_name_func=str
+            )
+
+    async def close(self) -> None:
+        await self.engine.dispose()
+
+    def clock(self, plus_seconds: float = 0) -> ColumnElement[datetime]:
+        """The one clock that all replicas share. SQLite has one process, so its clock is ours."""
+        offset = timedelta(seconds=plus_seconds)
+        if self.is_postgres:
+            return func.clock_timestamp(type_=TIME) + offset
+        return literal(now() + offset, TIME)
+
+    def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An insert that takes ON CONFLICT."""
+        return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncConnection]:
+        """Commits on leaving. After `Unavailable`, the commit may or may not have happened."""
+        async with self._guarded(), self.engine.begin() as connection:
+            if self.is_postgres:
+                await connection.exec_driver_sql(_LIMIT_TRANSACTION)
+            yield connection
+
+    async def rows(self, statement: Executable, **parameters: Any) -> Sequence[Row]:
+        """Run one statement, which commits by itself."""
+        async with self._guarded(), self._autocommit.connect() as connection:
+            result = await connection.execute(statement, parameters)
+            return result.mappings().all() if result.returns_rows else ()
+
+    async def hot_rows(self, query: HotQuery, **parameters: Any) -> Sequence[Row]:
+        if not self.is_postgres:
+            return await self.rows(query.statement, **parameters)
+        sql, names = query.compiled
+        return await self.raw_rows(sql, *(parameters[name] for name in names))
+
+    async def raw_rows(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        """Run one Postgres statement on the bare driver: one round trip, commit included."""
+        async with self._guarded():
+            pooled = await self.engine.raw_connection()
+            connection: Any = pooled.driver_connection
+            try:
+                rows: Sequence[Row] = await connection.fetch(sql, *arguments)
+            except (asyncio.CancelledError, OSError, asyncpg.InternalClientError):
+                connection.terminate()  # its state is unknown
+                raise
+            finally:
+                pooled.close()
+            return rows
+
+    @asynccontextmanager
+    async def _guarded(self, *, starting: bool = False) -> AsyncIterator[None]:
+        if not (self.ready or starting):
+            raise _unavailable()
+        try:
+            async with asyncio.timeout(self._timeout_seconds):
+                yield
+        except (exc.IntegrityError, asyncpg.IntegrityConstraintViolationError) as error:
+            raise Duplicate from error
+        except _DRIVER_ERRORS as error:
+            if self._will_pass(error, starting):
+                raise _unavailable() from error
+            raise
+
+    def _will_pass(self, error: Exception, starting: bool) -> bool:
+        if not self.is_postgres:
+            return not starting and isinstance(error, OSError | exc.OperationalError | exc.TimeoutError)
+        state = getattr(getattr(error, "orig", error), "sqlstate", None)
+        if state is None:
+            return not isinstance(error, ValueError)
+        # A login that worked before and is refused now is an outage too.
+        return bool(state.startswith(_PASSING_STATES) or (not starting and state.startswith(("28", "3D"))))
+
+
+def _unavailable() -> Unavailable:
+    return Unavailable(
+        "The database cannot be reached. Retry shortly, with the same Idempotency-Key.",
+        code="database_unavailable",
+    )
+
+
+def _cause(error: Exception) -> object:
+    return getattr(error, "orig", error)

@@ -1,0 +1,139 @@
+"""Who owns a run: leases, adoption, and waking a run that waits."""
+
+import secrets
+from collections.abc import Callable, Collection, Mapping
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from app.domain.calls import ToolCall
+from app.domain.errors import Conflict
+from app.domain.runs import Report, Run, RunStatus
+from app.store.changes import Claim
+from app.store.database import Database, Row
+from app.store.rows import call_from, row_of, run_from
+from app.store.tables import audit_queue, device_locks, runs, tool_calls
+
+_unfinished = runs.c.ended_at.is_(None)
+_running = _unfinished & (runs.c.status == RunStatus.RUNNING)
+
+
+def new_owner() -> str:
+    return secrets.token_hex(8)
+
+
+async def get(db: Database, id: str) -> Run | None:
+    rows = await db.rows(select(runs).where(runs.c.id == id))
+    return run_from(rows[0]) if rows else None
+
+
+async def calls_of(db: Database, id: str) -> list[ToolCall]:
+    query = select(tool_calls).where(tool_calls.c.run_id == id).order_by(tool_calls.c.id)
+    return [call_from(row) for row in await db.rows(query)]
+
+
+async def report(db: Database, id: str) -> Report | None:
+    # The run is read first, so one that has ended is never shown with calls that have not.
+    run = await get(db, id)
+    return run and Report(run, await calls_of(db, id))
+
+
+async def lock_holders(db: Database, id: str) -> set[str]:
+    rows = await db.rows(select(device_locks.c.holder).where(device_locks.c.run_id == id))
+    return {row["holder"] for row in rows}
+
+
+async def renew(db: Database, owners: Collection[str], lease_seconds: float) -> set[str]:
+    """Extend these owners' leases, and return those extended. A run in mid-commit is not waited for."""
+    free = select(runs.c.id).where(_running, runs.c.owner.in_(owners))
+    free = free.with_for_update(skip_locked=True, key_share=True)
+    renewal = update(runs).where(runs.c.id.in_(free)).values(lease_until=db.clock(lease_seconds))
+    return {row["owner"] for row in await db.rows(renewal.returning(runs.c.owner))}
+
+
+async def owners_of(db: Database, ids: Collection[str]) -> Mapping[str, str | None]:
+    rows = await db.rows(select(runs.c.id, runs.c.owner).where(runs.c.id.in_(ids)))
+    return {row["id"]: row["owner"] for row in rows}
+
+
+async def cancel_requests(db: Database) -> list[str]:
+    return [row["id"] for row in await db.rows(select(runs.c.id).where(_running, runs.c.cancel_requested))]
+
+
+async def hand_over(db: Database, claim: Claim) -> None:
+    """Give a run up, so that any replica may adopt it at once."""
+    ours = (runs.c.id == claim.run.id) & (runs.c.owner == claim.owner) & _running
+    await db.rows(update(runs).where(ours).values(owner=None, lease_until=db.clock()))
+
+
+async def adopt(db: Database, lease_seconds: float, limit: int, *, from_the_silent: bool) -> list[Claim]:
+    """Claim runs that were handed over or whose wait expired, and if asked, those whose lease ran out."""
+    due: ColumnElement[bool] = _unfinished & (runs.c.lease_until <= db.clock())
+    if not from_the_silent:
+        due &= runs.c.owner.is_(None) | (runs.c.status == RunStatus.WAITING)
+    if not await db.rows(select(runs.c.id).where(due).limit(1)):
+        return []
+    async with db.transaction() as connection:
+        query = select(runs, db.clock().label("now")).where(due).limit(limit)
+        rows = await connection.execute(query.with_for_update(skip_locked=True, key_share=True, of=runs))
+        return [await _claim(connection, row, lease_seconds) for row in rows.mappings().all()]
+
+
+async def request_cancel(db: Database, id: str, lease_seconds: float) -> Claim | None:
+    """Ask the owner to stop. A waiting run has no owner, so it is claimed, to be ended here."""
+    async with db.transaction() as connection:
+        await connection.execute(
+            update(runs).where(runs.c.id == id, _unfinished).values(cancel_requested=True)
+        )
+        row = await _locked(db, connection, id)
+        if row is None or row["status"] != RunStatus.WAITING:
+            return None
+        return await _claim(connection, row, lease_seconds)
+
+
+async def decide(
+    db: Database, waiting: ToolCall, decision: Callable[[ToolCall], ToolCall], lease_seconds: float
+) -> tuple[ToolCall, Claim]:
+    """Apply a decision to a call that its run waits on, and claim the run. Only the first decision counts."""
+    async with db.transaction() as connection:
+        row = await _locked(db, connection, waiting.run_id)
+        this_call = tool_calls.c.id == waiting.id
+        call = call_from((await connection.execute(select(tool_calls).where(this_call))).mappings().one())
+        still_waiting = row and row["status"] == RunStatus.WAITING and row["lease_until"] > row["now"]
+        if row is None or not still_waiting or call.status is not waiting.status:
+            raise Conflict(
+                "This call was already decided, or has expired. Read it to see how it stands.",
+                code="already_decided",
+            )
+        call = decision(call)
+        await connection.execute(update(tool_calls).where(this_call).values(row_of(call)))
+        if call.ended_at:
+            await connection.execute(insert(audit_queue).values(kind="tool_call", subject=call.id))
+        return call, await _claim(connection, row, lease_seconds)
+
+
+async def _locked(db: Database, connection: AsyncConnection, id: str) -> Row | None:
+    query = select(runs, db.clock().label("now")).where(runs.c.id == id)
+    return (await connection.execute(query.with_for_update(key_share=True, of=runs))).mappings().first()
+
+
+async def _claim(connection: AsyncConnection, row: Row, lease_seconds: float) -> Claim:
+    now: datetime = row["now"]
+    deadline_at: datetime = row["deadline_at"]
+    if row["status"] == RunStatus.WAITING:  # the deadline allowed for the whole wait; take back the rest
+        deadline_at -= max(row["lease_until"] - now, timedelta())
+    owner = new_owner()
+    await connection.execute(
+        update(runs)
+        .where(runs.c.id == row["id"])
+        .values(
+            status=RunStatus.RUNNING,
+            owner=owner,
+            version=0,
+            lease_until=now + timedelta(seconds=lease_seconds),
+            deadline_at=deadline_at,
+        )
+    )
+    run = run_from({**row, "status": RunStatus.RUNNING})
+    return Claim(run, owner, row["began_at"], (deadline_at - now).total_seconds(), row["cancel_requested"])

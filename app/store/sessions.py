@@ -1,0 +1,94 @@
+"""Sessions and their transcripts."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import BigInteger, bindparam, delete, func, insert, select
+
+from app.domain.errors import Conflict
+from app.domain.ids import now
+from app.domain.messages import Message
+from app.domain.runs import Session
+from app.store import attachments, idempotency, one_statement
+from app.store.changes import Idempotency
+from app.store.database import Database, HotQuery
+from app.store.rows import message_from, row_of, session_from
+from app.store.tables import audit_queue, messages, runs, sessions
+
+_SESSION = HotQuery(select(sessions).where(sessions.c.id == bindparam("id")))
+
+_of_session = messages.c.session_id == bindparam("session_id")
+_last_position = select(func.max(messages.c.position)).where(_of_session).correlate(None).scalar_subquery()
+_WINDOW = HotQuery(
+    select(*(column for column in messages.c if column.name != "session_id"))
+    .where(_of_session)
+    .where(
+        messages.c.position
+        >= func.coalesce(bindparam("anchor", type_=BigInteger), _last_position) - bindparam("tokens")
+    )
+    .order_by(messages.c.position)
+)
+
+
+def busy(run_id: str) -> Conflict:
+    return Conflict(
+        f"This session has an unfinished run, {run_id}. Wait for it or cancel it.",
+        code="run_in_progress",
+        run_id=run_id,
+    )
+
+
+async def create(db: Database, session: Session, key: Idempotency | None) -> None:
+    """Raises `Duplicate` if the idempotency key is taken."""
+    if db.is_postgres:
+        await one_statement.create_session(db, session, key)
+        return
+    async with db.transaction() as connection:
+        await idempotency.keep(connection, key, session.id)
+        await connection.execute(insert(sessions).values(row_of(session)))
+
+
+async def get(db: Database, id: str) -> Session | None:
+    rows = await db.hot_rows(_SESSION, id=id)
+    return session_from(rows[0]) if rows else None
+
+
+async def page(db: Database, caller: str | None, before: str | None, limit: int) -> list[Session]:
+    query = select(sessions).order_by(sessions.c.id.desc()).limit(limit)
+    if caller is not None:
+        query = query.where(sessions.c.caller == caller)
+    if before:
+        query = query.where(sessions.c.id < before)
+    return [session_from(row) for row in await db.rows(query)]
+
+
+async def active_runs(db: Database, ids: Sequence[str]) -> dict[str, str]:
+    """Session id to the id of its unfinished run, for those that have one."""
+    query = select(runs.c.session_id, runs.c.id).where(runs.c.session_id.in_(ids), runs.c.ended_at.is_(None))
+    return {row["session_id"]: row["id"] for row in await db.rows(query)}
+
+
+async def remove(db: Database, id: str, caller: str) -> None:
+    """Remove the conversation and keep its tool calls. Raises `Conflict` during a run."""
+    async with db.transaction() as connection:
+        # A run's first commit needs this row, so none can start between the look and the delete.
+        if not await connection.scalar(select(sessions.c.id).where(sessions.c.id == id).with_for_update()):
+            return
+        active = select(runs.c.id).where(runs.c.session_id == id, runs.c.ended_at.is_(None))
+        if run_id := await connection.scalar(active):
+            raise busy(run_id)
+        await connection.execute(delete(sessions).where(sessions.c.id == id))
+        await attachments.let_go(connection, id)
+        await connection.execute(
+            insert(audit_queue).values(kind="deletion", subject=id, details={"caller": caller, "at": now()})
+        )
+
+
+async def window(db: Database, id: str, tokens: int, anchor: int | None = None) -> list[Message]:
+    """The messages from `tokens` before `anchor` (by default the last message) to the end."""
+    rows = await db.hot_rows(_WINDOW, session_id=id, tokens=tokens, anchor=anchor)
+    return [message_from(row) for row in rows]
+
+
+async def transcript(db: Database, id: str, after: int, limit: int) -> list[Message]:
+    query = select(messages).where(messages.c.session_id == id, messages.c.position > after)
+    return [message_from(row) for row in await db.rows(query.order_by(messages.c.position).limit(limit))]
