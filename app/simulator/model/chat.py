@@ -50,7 +50,10 @@ class Chat(Wire):
             else:
                 need(role == "user", f"Invalid value for '{where}.role': {role!r}.")
                 text, images = _content(raw.get("content"), where, with_images=True)
-                request.messages.append(ModelMessage("user", text, images=images))
+                shows_results = bool(images and request.messages) and request.messages[-1].role == "tool"
+                request.messages.append(
+                    ModelMessage("user", text, images=images, shows_results=shows_results)
+                )
         _need_answers(unanswered)
         request.system = "\n\n".join(system)
 

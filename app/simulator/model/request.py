@@ -16,6 +16,7 @@ class ModelMessage:
     calls: list[Call] = field(default_factory=list)
     images: list[bytes] = field(default_factory=list, repr=False)
     answers: Call | None = None  # of a tool message
+    shows_results: bool = False  # a user message that only carries the images of the results before it
 
     @property
     def result(self) -> Any:
@@ -40,11 +41,10 @@ class ModelRequest:
 
     @property
     def turn_start(self) -> int:
-        """Where the caller last spoke. Images that follow tool results belong to those results."""
+        """Where the caller last spoke."""
         for index in reversed(range(len(self.messages))):
             message = self.messages[index]
-            shows_results = message.images and index > 0 and self.messages[index - 1].role == "tool"
-            if message.role == "user" and not shows_results:
+            if message.role == "user" and not message.shows_results:
                 return index
         return 0
 

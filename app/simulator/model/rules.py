@@ -78,15 +78,15 @@ class _Turn:
     def has_own_image(self) -> bool:
         return bool(self._messages and self._messages[0].images)
 
-    def number(self) -> int:
-        if "get_led" not in self.tools and "get_image" in self.tools:
+    def number(self, *, may_look: bool = True) -> int:
+        if may_look and "get_led" not in self.tools and "get_image" in self.tools:
             self.call("get_image")
             if (sight := self.see()) and sight.number is not None:
                 return sight.number
         return int(self._read("get_led", r"-?\d{1,9}"))
 
-    def outputs(self) -> str:
-        if "get_plc_outputs" not in self.tools and "get_image" in self.tools:
+    def outputs(self, *, may_look: bool = True) -> str:
+        if may_look and "get_plc_outputs" not in self.tools and "get_image" in self.tools:
             self.call("get_image")
             if sight := self.see():
                 return sight.outputs
@@ -154,7 +154,7 @@ def _describe(turn: _Turn) -> str:
     if sight := turn.see():
         shown = "dashes" if sight.number is None else sight.number
         return f"In the picture the display shows {shown}. {_lamps(sight.outputs)}"
-    number, outputs = int(turn._read("get_led", r"-?\d{1,9}")), turn._read("get_plc_outputs", r"[01]{4}")
+    number, outputs = turn.number(may_look=False), turn.outputs(may_look=False)
     return f"I was sent no picture, so I read the devices. The display shows {number}. {_lamps(outputs)}"
 
 

@@ -11,8 +11,10 @@ from typing import Any
 from aiohttp import web
 
 from app.domain.messages import Usage
+from app.simulator.model.anthropic_messages import AnthropicMessages
 from app.simulator.model.chat import AzureClassic, Chat, Gemini
 from app.simulator.model.request import Answer, ModelRequest
+from app.simulator.model.responses import Responses
 from app.simulator.model.rules import follow_rules
 from app.simulator.model.steps import Call, Held, Raw, RawStream, Slow, Step
 from app.simulator.model.wire import Frame, Malformed, Seals, Wire, event, need, text_of
@@ -26,6 +28,8 @@ _ROUTES: dict[str, type[Wire]] = {
     r"(/openai)?/v1/chat/completions": Chat,
     r"/openai/deployments/[^/]+/chat/completions": AzureClassic,
     r"/v1beta/openai/chat/completions": Gemini,
+    r"(/openai|/openai/v1|/v1)/responses": Responses,
+    r"/v1/messages": AnthropicMessages,
 }
 _MODELS = r"(/v1|/openai|/openai/v1|/v1beta/openai)/models"
 
