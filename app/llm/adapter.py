@@ -1,0 +1,191 @@
+"""A model as a dialect spoken to an endpoint, with the time limit and the retries."""
+
+import asyncio
+import json
+import logging
+import random
+import re
+from dataclasses import replace
+
+import httpx2
+import pydantic_core
+
+from app.domain.messages import Message
+from app.domain.values import JsonObject, clean_text, shorten
+from app.llm import failures
+from app.llm.dialect import Dialect, Reader
+from app.llm.draft import Draft, finish
+from app.llm.endpoint import Endpoint
+from app.llm.failures import Failure, Remedy
+from app.llm.model import ModelError, ModelReply, ModelRequest, OnText
+from app.llm.replay import is_silent
+
+log = logging.getLogger(__name__)
+
+_FIRST_WAIT_SECONDS = 0.5
+_MAX_BACKOFF_SECONDS = 8
+_MAX_WAIT_SECONDS = 60
+_MAX_EVENT_BYTES = 16 * 1024 * 1024
+_MAX_ERROR_CHARACTERS = 500
+_WRONG_SHAPE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_CALL_IN_PROSE = re.compile(
+    r'<tool_call>|<function[= ]|\[TOOL_CALLS]|<\|python_tag\|>|"name":\s*"[\w-]+",\s*"(arguments|parameters)"'
+)
+
+
+class _Listener:
+    """Passes text on and remembers that it did, since another attempt would repeat that text."""
+
+    def __init__(self, on_text: OnText) -> None:
+        self._on_text = on_text
+        self.has_heard = False
+
+    def __call__(self, text: str) -> None:
+        if text:
+            self.has_heard = True
+            self._on_text(clean_text(text))
+
+
+class Adapter:
+    def __init__(
+        self, name: str, dialect: Dialect, endpoint: Endpoint, *, timeout_seconds: float, retries: int
+    ) -> None:
+        self._name = name
+        self._dialect = dialect
+        self._endpoint = endpoint
+        self._timeout_seconds = timeout_seconds
+        self._retries = retries
+
+    async def reply(self, request: ModelRequest, on_text: OnText | None = None) -> ModelReply:
+        listener = _Listener(on_text) if on_text else None
+        retries = 0
+        while True:
+            try:
+                reply = await self._attempt(request, listener)
+            except Failure as failure:
+                if listener and listener.has_heard:
+                    raise self._error(failure) from None
+                if (amended := _amend(request, failure.remedy)) != request:
+                    log.warning("%s Asking again in a form that it may take.", self._error(failure))
+                    request = amended
+                    continue
+                await asyncio.sleep(self._wait_seconds(failure, retries))
+                retries += 1
+            else:
+                self._warn_of_missing_call(request, reply.message)
+                return reply
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+
+    async def _attempt(self, request: ModelRequest, listener: _Listener | None) -> ModelReply:
+        stream = listener is not None
+        body = pydantic_core.to_json(self._dialect.encode(request, stream))
+        try:
+            async with asyncio.timeout(self._timeout_seconds):
+                response = await self._endpoint.post(body, stream)
+                try:
+                    draft = await self._receive(response, listener)
+                finally:
+                    await response.aclose()
+            return finish(draft, self._name, request.tool_choice)
+        except TimeoutError:
+            raise Failure(
+                f"did not finish its answer within {self._timeout_seconds:g} s",
+                Remedy.WAIT,
+                advice="If it is that slow, raise DEVICEGATE_MODEL_TIMEOUT_SECONDS.",
+            ) from None
+        except httpx2.RequestError as error:
+            raise Failure(f"lost the connection during its answer: {error}", Remedy.WAIT) from None
+        except _WRONG_SHAPE as error:
+            raise failures.no_completion(repr(error)) from None
+
+    async def _receive(self, response: httpx2.Response, listener: _Listener | None) -> Draft:
+        reader = self._dialect.reader()
+        if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
+            return await _read_events(reader, response, listener)
+        text = (await response.aread()).decode("utf-8-sig", "replace")
+        if not response.is_success:
+            raise failures.from_response(response.status_code, text, response.headers)
+        try:
+            reader.read(_parse(text))
+            draft = _ended(reader)
+        except _WRONG_SHAPE:
+            raise failures.no_completion(text) from None
+        if listener:  # the server ignored `stream`
+            listener(draft.text)
+        return draft
+
+    def _wait_seconds(self, failure: Failure, retries: int) -> float:
+        """How long to wait before the next attempt. Raises ModelError if there is to be none."""
+        if failure.wait_seconds and failure.wait_seconds > _MAX_WAIT_SECONDS:
+            failure.advice = f"It asks for a wait of {failure.wait_seconds:.0f} s."
+        elif failure.remedy is Remedy.WAIT and retries < self._retries:
+            log.warning("%s Trying again.", self._error(failure))
+            if failure.wait_seconds is not None:
+                return failure.wait_seconds
+            return min(_FIRST_WAIT_SECONDS * 2.0**retries, _MAX_BACKOFF_SECONDS) * random.uniform(0.75, 1)
+        raise self._error(failure) from None
+
+    def _error(self, failure: Failure) -> ModelError:
+        text = str(failure)
+        for secret in self._endpoint.secrets:
+            text = text.replace(secret, "[hidden]")
+        text = " ".join(clean_text(shorten(text, _MAX_ERROR_CHARACTERS)).split()).rstrip(".")
+        return ModelError(f"Model '{self._name}' {text}. {failure.advice}".rstrip(), failure.fault)
+
+    def _warn_of_missing_call(self, request: ModelRequest, message: Message) -> None:
+        if message.proposals or not request.tools:
+            return
+        if _CALL_IN_PROSE.search(message.content or ""):
+            log.warning(
+                "Model '%s' wrote a tool call as text, so nothing ran. Check its server's tool-call parser "
+                "(vLLM: --tool-call-parser; llama.cpp: --jinja and a template with tools).",
+                self._name,
+            )
+        elif request.tool_choice not in ("auto", "none"):
+            log.warning("Model '%s' called no tool in spite of tool_choice.", self._name)
+
+
+async def _read_events(reader: Reader, response: httpx2.Response, listener: _Listener | None) -> Draft:
+    async for event in httpx2.EventSource(response, _MAX_EVENT_BYTES):
+        if event.data.strip() in ("", "[DONE]"):
+            continue
+        try:
+            text = reader.feed(_parse(event.data))
+        except _WRONG_SHAPE:
+            raise failures.no_completion(event.data) from None
+        if listener:
+            listener(text)
+    return _ended(reader)
+
+
+def _parse(text: str) -> JsonObject:
+    body: JsonObject = json.loads(text)
+    first = body[0] if isinstance(body, list) else body
+    if first.get("error") or "error" in (first.get("type"), first.get("object")):
+        raise failures.from_body(first)
+    return body
+
+
+def _ended(reader: Reader) -> Draft:
+    if (draft := reader.draft()) is None:
+        raise Failure("closed its stream before the answer was complete, so none of that answer's calls ran")
+    return draft
+
+
+def _amend(request: ModelRequest, remedy: Remedy | None) -> ModelRequest:
+    """Apply a remedy. Applied again, it changes nothing, which bounds the attempts."""
+    if remedy is Remedy.FREE_CHOICE and request.tool_choice != "none":
+        return replace(request, tool_choice="auto")
+    messages = list(request.messages)
+    if remedy is Remedy.FORGET_STATE:
+        messages = [replace(message, provider_state=None) for message in messages]
+    elif remedy is Remedy.ALTERNATE:
+        spoken = [message for message in messages if message.role != "assistant" or not is_silent(message)]
+        messages = spoken[:1]
+        for message in spoken[1:]:
+            if message.role == "user" and messages[-1].role != "assistant":
+                messages.append(Message("assistant", "(no answer)"))
+            messages.append(message)
+    return request if messages == list(request.messages) else replace(request, messages=messages)

@@ -1,0 +1,52 @@
+"""Anthropic's API, through its SDK."""
+
+import anthropic
+import httpx2
+
+from app.llm.endpoint import LIMITS, TIMEOUT, Address, unreachable
+
+_DEFAULT_HEADERS = ("content-type", "user-agent", "anthropic-version")
+
+
+class _Client(anthropic.AsyncAnthropic):
+    @property
+    def default_headers(self) -> dict[str, str | anthropic.Omit]:
+        # The others come from the environment, or describe this machine.
+        return {
+            name: value for name, value in super().default_headers.items() if name.lower() in _DEFAULT_HEADERS
+        }
+
+
+class AnthropicEndpoint:
+    def __init__(self, address: Address) -> None:
+        self.secrets = address.secrets
+        self._url = address.url
+        self._headers: dict[str, str | anthropic.Omit] = {
+            "Authorization": anthropic.omit,
+            "X-Api-Key": address.key or anthropic.omit,
+            **address.headers,
+        }
+        self._client = _Client(
+            api_key="unused",
+            base_url=address.url,
+            max_retries=0,
+            timeout=TIMEOUT,
+            http_client=anthropic.DefaultAioHttpClient(limits=LIMITS, follow_redirects=False),
+        )
+
+    async def post(self, body: bytes, stream: bool) -> httpx2.Response:
+        try:
+            return await self._client.post(
+                str(self._url),
+                cast_to=httpx2.Response,
+                content=body,
+                options={"headers": self._headers},
+                stream=stream,
+            )
+        except anthropic.APIStatusError as error:
+            return error.response
+        except anthropic.APIConnectionError as error:
+            raise unreachable(self._url, error) from None
+
+    async def close(self) -> None:
+        await self._client.close()

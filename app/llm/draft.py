@@ -1,0 +1,85 @@
+"""A reply as it is read off the wire, and the one place that decides which of its calls may run."""
+
+import json
+from dataclasses import dataclass, field
+
+from app.domain.ids import new_id
+from app.domain.messages import Message, Proposal, ProviderState, Usage
+from app.domain.values import Json, JsonObject, clean, clean_text, parse_json, shorten
+from app.llm.failures import Failure
+from app.llm.model import ModelReply, Unreadable
+
+_MAX_NAME_CHARACTERS = 256
+_write_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+@dataclass(slots=True)
+class DraftCall:
+    provider_id: str = ""
+    name: str = ""
+    arguments: str = ""
+
+
+@dataclass(slots=True)
+class Draft:
+    text: str
+    calls: list[DraftCall]
+    usage: Usage
+    cut: bool = False  # by the output limit
+    state: JsonObject = field(default_factory=dict)  # for the same model's next request
+
+
+def as_text(value: Json) -> str:
+    """A field that should be a string. Servers also send null, numbers and objects."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(value)
+
+
+def count(usage: Json, *fields: str) -> int:
+    """The sum of some token counts. One that is absent or absurd is 0."""
+    numbers = [usage.get(name) for name in fields] if isinstance(usage, dict) else []
+    return sum(int(n) for n in numbers if isinstance(n, int | float) and 0 < n < 100_000_000)
+
+
+def read_arguments(text: str) -> str:
+    """Arguments as the text of a JSON object. Never repairs them: raises ValueError."""
+    value = parse_json(text) if text.strip() else None
+    if isinstance(value, str):  # encoded twice
+        value = parse_json(value) if value.strip() else None
+    if value is None:
+        return "{}"
+    if not isinstance(value, dict):
+        raise ValueError("it is a value of another type")
+    return _write_json(value)
+
+
+def finish(draft: Draft, model_name: str, tool_choice: str) -> ModelReply:
+    if draft.cut and not draft.text and not draft.calls:
+        raise Failure(
+            "reached its output limit before it said anything",
+            advice="Raise the token limit in its `parameters`.",
+        )
+    barred = ""
+    if draft.cut:
+        barred = "The message was cut off by the model's output limit, so none of its calls ran."
+    elif tool_choice == "none":  # some servers ignore it
+        barred = "No tool may be called for this message: tool_choice is none."
+
+    proposals = []
+    unreadable = {}
+    for call in draft.calls:
+        id, arguments, reason = new_id("call"), "{}", barred
+        if not barred:
+            try:
+                arguments = read_arguments(call.arguments)
+            except ValueError as error:
+                reason = f"The arguments are not one JSON object: {error}."
+        if reason:
+            unreadable[id] = Unreadable(clean_text(call.arguments), reason)
+        name = shorten(clean_text(call.name), _MAX_NAME_CHARACTERS)
+        proposals.append(Proposal(id, name, arguments, clean_text(call.provider_id)))
+
+    state = ProviderState(model_name, clean(draft.state) if draft.state else None)
+    message = Message("assistant", clean_text(draft.text) or None, tuple(proposals), state)
+    return ModelReply(message, draft.usage, unreadable)

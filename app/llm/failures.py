@@ -1,0 +1,168 @@
+"""Turns a provider's error, in any of its shapes and wordings, into a cause and what to do about it."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+
+from app.domain.ids import now
+from app.domain.values import Json, parse_json
+from app.llm.model import Fault
+
+
+class Remedy(Enum):
+    """What may get a reply from another attempt."""
+
+    WAIT = auto()
+    FREE_CHOICE = auto()  # ask with tool_choice auto
+    FORGET_STATE = auto()  # replay no ids, signatures or reasoning
+    ALTERNATE = auto()  # put an assistant message before each user message
+
+
+class Failure(Exception):
+    """One attempt gave no usable reply. The text follows the model's name and may hold a secret."""
+
+    def __init__(
+        self,
+        text: str,
+        remedy: Remedy | None = None,
+        *,
+        fault: Fault = Fault.OTHER,
+        advice: str = "",
+        wait_seconds: float | None = None,
+    ) -> None:
+        super().__init__(text)
+        self.remedy = remedy
+        self.fault = fault
+        self.advice = advice
+        self.wait_seconds = wait_seconds
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+_OVERFLOW = _any_of(
+    r"context[ _]?(length|window|size|limit)",  # OpenAI, Azure, vLLM, llama.cpp, Ollama, LiteLLM
+    r"(prompt|input) (is )?too long",  # Anthropic, Bedrock
+    r"input token count.{0,40}exceeds",  # Gemini
+    r"input tokens exceed|maximum (model|prompt) length|max_model_len",
+    r"reduce the length of the messages|request_too_large",
+    r"'messages'.{0,20}array too long",
+)
+_FILTERED = _any_of(
+    r"content_?(filter|policy)|content (management|filtering) policy|ResponsibleAIPolicyViolation",
+    r"PROHIBITED_CONTENT|flagged as potentially violating",
+)
+_NO_QUOTA = _any_of(
+    r"insufficient_quota|billing_(hard_limit|not_active|error)|credit balance|budget_exceeded",
+    r"quotaId\W+\w*PerDay",
+)
+_PASSING = _any_of(r"overloaded|rate_limit|server_error|api_error|timeout|unavailable")
+_NO_IMAGES = _any_of(
+    r"image.{0,40}(not|only) supported|not support.{0,20}(image|vision|multimodal)|not a multimodal"
+)
+_NEEDS_RESPONSES = _any_of(r"tools.{0,80}reasoning_effort|v1/responses|\"param\":\"reasoning_effort")
+_NEEDS_PARSER = _any_of(r"enable-auto-tool-choice|tool-call-parser|--jinja|does not support tools")
+_BAD_PARAMETER = _any_of(
+    r"(unsupported|unknown|unrecognized)[ _](parameter|value|request argument)|extra inputs|unknown name"
+)
+_REMEDIES = (
+    (_any_of(r"tool[_ ]choice|forces tool use"), Remedy.FREE_CHOICE),
+    (
+        _any_of(r"signature|encrypted.content|thinking.{0,10}block|(call_id|tool_use\.id|\]\.id)\b"),
+        Remedy.FORGET_STATE,
+    ),
+    (_any_of(r"must alternate|role 'user' after role 'tool'"), Remedy.ALTERNATE),
+)
+
+
+def no_completion(text: str) -> Failure:
+    return Failure(
+        f"answered with something that is no completion: {text.strip() or 'an empty body'}",
+        advice="Check its `base_url` and `api`.",
+    )
+
+
+def filtered() -> Failure:
+    return Failure("had its answer stopped by the provider's content filter", fault=Fault.CONTENT_FILTER)
+
+
+def from_response(status: int, text: str, headers: Mapping[str, str]) -> Failure:
+    try:
+        body = parse_json(text)
+    except ValueError:
+        body = text
+    failure = from_body(body, status)
+    if failure.remedy is Remedy.WAIT:
+        failure.wait_seconds = _retry_after_seconds(headers)
+        if headers.get("x-should-retry") == "false":
+            failure.remedy = None
+    return failure
+
+
+def from_body(body: Json, status: int | None = None) -> Failure:
+    """`status` is None for an error inside a 200 or a stream."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    error = (body.get("error") or body) if isinstance(body, dict) else body
+    # Codes sit in different fields for each provider, so the whole error is searched.
+    whole = (error if isinstance(error, str) else json.dumps(error, separators=(",", ":")))[:8000]
+    said = (error.get("message") or error.get("detail")) if isinstance(error, dict) else error
+    said = said.strip() if isinstance(said, str) else whole
+    text = f"answered {status or 'with an error'}: {said or 'no reason given'}"
+
+    if status == 401:
+        # The provider's own words often quote part of the key.
+        return Failure("answered 401: the credentials are missing or wrong", advice="Check its `api_key`.")
+    if status == 402 or _NO_QUOTA.search(whole):
+        return Failure(text, advice="The account's quota or credit is used up.")
+    if status == 429:
+        return Failure(text, Remedy.WAIT)
+    if status == 413 or _OVERFLOW.search(whole):
+        return Failure(text, fault=Fault.OVERFLOW, advice="Set its `context_tokens` to what it can take.")
+    if _FILTERED.search(whole):
+        return Failure(text, fault=Fault.CONTENT_FILTER)
+    if advice := _advice(whole, status):
+        return Failure(text, advice=advice)
+    remedy = _remedy(whole, status)
+    if _BAD_PARAMETER.search(whole):
+        return Failure(text, remedy, advice="Correct its `parameters`.")
+    return Failure(text, remedy)
+
+
+def _advice(error: str, status: int | None) -> str:
+    if _NO_IMAGES.search(error):
+        return "Set `vision: false` on it, or use a model that takes images."
+    if _NEEDS_RESPONSES.search(error):
+        return "Set `api: responses` on it, or check `reasoning_effort` in its `parameters`."
+    if _NEEDS_PARSER.search(error):
+        return "Turn on tool calling in the model server, with a model that supports it."
+    if status == 403:
+        return "Check what its `api_key` or identity may use."
+    if status in (404, 405) or (status and 300 <= status < 400):
+        return "Check its `base_url`, `model` and `api`."
+    return ""
+
+
+def _remedy(error: str, status: int | None) -> Remedy | None:
+    for pattern, remedy in _REMEDIES:
+        if pattern.search(error):
+            return remedy
+    passing = _PASSING.search(error) if status is None else status in (408, 409) or status >= 500
+    return Remedy.WAIT if passing else None
+
+
+def _retry_after_seconds(headers: Mapping[str, str]) -> float | None:
+    for header, unit_seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with contextlib.suppress(ValueError):
+            if math.isfinite(seconds := float(headers.get(header, "")) * unit_seconds):
+                return max(0, seconds)
+    with contextlib.suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(headers.get("retry-after", ""))
+        return max(0, (moment.replace(tzinfo=moment.tzinfo or UTC) - now()).total_seconds())
+    return None
