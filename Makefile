@@ -3,13 +3,22 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-cluster
 
 demo: .venv/.synced
 	$(BIN)/devicegate demo $(ARGS)
 
 test: .venv/.synced
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Runs a Kubernetes API server on loopback. Programs that are not on the PATH come from conda-forge.
+test-cluster: export PATH := $(CURDIR)/.cache/cluster/bin:$(PATH)
+test-cluster: .venv/.synced
+	@for program in etcd kube-apiserver kubectl helm openssl; do \
+		command -v $$program >/dev/null || micromamba create --quiet --yes --prefix $(CURDIR)/.cache/cluster \
+			--channel conda-forge etcd kubernetes-server kubernetes-client kubernetes-helm openssl || exit; \
+	done
+	$(BIN)/pytest -m cluster tests/cluster $(ARGS)
 
 lint: .venv/.synced
 	$(BIN)/ruff check .
