@@ -100,11 +100,10 @@ def _draw_mounting_plate(picture: Image.Image) -> None:
         draw.line([(x, 100), (x, 340)], "#2a5fa8" if n > 1 else "#b23a2e", 12)
         if n % 3 != 2:
             draw.line([(x, 1050), (x, 1260)], "#2a5fa8" if n else "#20252b", 12)
-    for top in (-20, 1230):  # slotted cable ducts
-        _case(picture, (-40, top, WIDTH + 40, top + 230 if top > 0 else 160), 0, "#69737d", "#49525b")
+    for top, bottom, slots in ((-20, 160, 100), (1230, 1460, 1230)):  # the cable ducts
+        _case(picture, (-40, top, WIDTH + 40, bottom), 0, "#69737d", "#49525b")
         for x in range(20, WIDTH, 64):
-            y = top - 12 if top > 0 else 100
-            draw.rounded_rectangle((x, max(y, top), x + 20, y + 60 + 24 * (top > 0)), 6, "#272d33")
+            draw.rounded_rectangle((x, slots, x + 20, slots + 60), 6, "#272d33")
     _case(picture, (-40, 630, WIDTH + 40, 770), 0, "#e3e7ea", "#a9b1b8")  # the DIN rail
     draw.rectangle((0, 660, WIDTH, 740), "#98a1a9")
     for x in range(24, WIDTH, 144):

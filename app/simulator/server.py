@@ -14,6 +14,7 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 MAX_REQUEST_BYTES = 64 * 1024 * 1024
 MAX_CALLBACKS_AT_ONCE = 128
+PASSES_TO_ACCEPT = 3  # of the event loop, from accept() to a connection that can be closed
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class Server:
         self.port: int = self._socket.getsockname()[1]
         self.first_error: BaseException | None = None
         self._handler = handler
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop()
         self._stopping = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="simulator", daemon=True)
         self._thread.start()
@@ -48,12 +49,14 @@ class Server:
         protocol = web.Server(self._handle, request_factory=self._request, access_log=None)
         listener = await self._loop.create_server(protocol, sock=self._socket, backlog=4096)
         await self._stopping.wait()
+        self._loop.remove_reader(self._socket)
+        for _ in range(PASSES_TO_ACCEPT):
+            await asyncio.sleep(0)
         listener.close()
-        # A connection accepted at the last moment starts its task only on a later pass.
+        for connection in protocol.connections:
+            if connection.transport:
+                connection.transport.abort()
         while tasks := asyncio.all_tasks() - {asyncio.current_task()}:
-            for connection in protocol.connections:
-                if connection.transport:
-                    connection.transport.abort()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)

@@ -150,9 +150,11 @@ class OpcuaDevice(Device):
         return Reply()
 
 
-def _cast(value: Any, node_type: type) -> Any:
+def _cast(value: Any, node_type: type[Any]) -> Any:
     if type(value) in (int, float) and node_type is int:
         return (int(value) + 2**15) % 2**16 - 2**15  # an Int16, with no range check
-    if type(value) is node_type or (type(value) is int and node_type is float):
-        return node_type(value)
+    if type(value) is int and node_type is float:
+        return float(value)
+    if type(value) is node_type:
+        return value
     raise TypeError(f"{json.dumps(value)} for a node of type {node_type.__name__}")

@@ -166,7 +166,7 @@ def _from_user(blocks: list[Object], unanswered: dict[str, Call], where: str) ->
         messages.append(ModelMessage("tool", text, images=images, answers=unanswered.pop(call_id)))
     need(
         not unanswered,
-        f"{where}: `tool_use` ids were found without `tool_result` blocks right after: {', '.join(unanswered)}",
+        f"{where}: no `tool_result` block follows these `tool_use` ids: {', '.join(unanswered)}",
     )
     if rest := blocks[len(messages) :]:
         text, images = _content(rest, where)

@@ -94,7 +94,7 @@ class Responses(Wire):
             )
             need(
                 item.get("type") != "reasoning" or follows,
-                f"Item '{item.get('id')}' of type 'reasoning' was provided without its required following item.",
+                f"Reasoning item '{item.get('id')}' was provided without its required following item.",
             )
 
     def whole(self, request: ModelRequest, answer: Answer) -> Object:

@@ -20,7 +20,11 @@ INTRODUCTION = (
     '"Switch the outputs on unless all four are on, else off".'
 )
 
-_NUMBER = r"(-?\d{1,9})(?![.,]?\d)"
+_NUMBER = r"(-?\d{1,9})(?![.,]?\d| hundred| thousand)"
+_NUMERALS = {
+    word: str(value)
+    for value, word in enumerate(re.findall(r"\w+", "zero one two three four five six seven eight nine ten"))
+}
 _UP = r"raise|increase|increment|add|bump|plus|up"
 _DOWN = r"lower|decrease|decrement|reduce|subtract|minus|down"
 _OUTPUTS = r"outputs?|lights?|lamps?|plc"
@@ -99,53 +103,56 @@ class _Turn:
         return str(output)
 
 
+_Plan = Callable[[_Turn], str]
+
+
 def follow_rules(request: ModelRequest) -> str | Call:
-    text = request.user_text.lower()
+    text = re.sub(r"[a-z]+", lambda word: _NUMERALS.get(word[0], word[0]), request.user_text.lower())
+    # A question or a prohibition never writes.
+    asks = re.match(r"\W*(what|which|is|are|was|were|did|does|how|why|has|have)\b", text) is not None
+    may_write = not asks and not _says(text, r"don['\u2019]?t|do not|never")
+    write = (_plan_outputs(text) or _plan_display(text)) if may_write else None
     try:
-        return _plan(text)(_Turn(request))
+        return (write or _plan_reading(text, asks=asks))(_Turn(request))
     except _Stop as stop:
         return stop.step
 
 
-def _plan(text: str) -> Callable[[_Turn], str]:
-    def says(pattern: str) -> bool:
-        return re.search(rf"\b(?:{pattern})\b", text) is not None
-
-    # A question or a prohibition never writes.
-    asks = re.match(r"\W*(what|which|is|are|was|were|did|does|how|why|has|have)\b", text)
-    may_write = not asks and not says(r"don['\u2019]?t|do not|never")
-    if may_write and (write := _plan_write(text, says)):
-        return write
-    if says(r"camera|see|sees|look|picture|photo|photograph|image|bench"):
-        return _describe
-    readers = [
-        reader for pattern, reader in ((_DISPLAY, _tell_number), (_OUTPUTS, _tell_outputs)) if says(pattern)
-    ]
-    if readers and (asks or says(r"what|which|whether|read|check|tell|show|state|status|how many")):
-        return lambda turn: " ".join(reader(turn) for reader in readers)
-    return lambda turn: _describe(turn) if turn.has_own_image else INTRODUCTION
+def _says(text: str, pattern: str) -> bool:
+    return re.search(rf"\b(?:{pattern})\b", text) is not None
 
 
-def _plan_write(text: str, says: Callable[[str], bool]) -> Callable[[_Turn], str] | None:
-    if says(_OUTPUTS) and says(r"switch|turn|set|toggle|put"):
-        if says(r"\d|first|second|third|fourth|last|only|q0") and not says(r"all 4|4 outputs"):
-            return lambda turn: "I am a stand-in, and can only switch all four outputs together."
-        if says("toggle") or (says("on") and says("off")) or says("unless"):
-            return lambda turn: _switch(turn, on=turn.outputs() != "1111")
-        if says("on|off"):
-            return lambda turn: _switch(turn, on=says("on"))
+def _plan_outputs(text: str) -> _Plan | None:
+    if not (_says(text, _OUTPUTS) and _says(text, "switch|turn|set|toggle|put")):
+        return None
+    if _says(text, r"(output|light|lamp) \d|[1-3] (of|outputs?|lights?|lamps?)|first|second|third|last|q0"):
+        return lambda turn: "I am a stand-in, and can only switch all four outputs together."
+    on, off = _says(text, "on(?! (the|this|my|your) (plc|bench))"), _says(text, "off")
+    if _says(text, "toggle") or (on and off):
+        return lambda turn: _switch(turn, on=turn.outputs() != "1111")
+    return (lambda turn: _switch(turn, on=on)) if on or off else None
+
+
+def _plan_display(text: str) -> _Plan | None:
     step = re.search(rf"\b(?:by|add|plus|subtract|minus|up|down) {_NUMBER}", text)
-    if step and says(f"{_UP}|{_DOWN}") and says(f"{_DISPLAY}|it|that"):
-        change = -int(step[1]) if says(_DOWN) else int(step[1])
+    if step and _says(text, f"{_UP}|{_DOWN}") and _says(text, rf"{_DISPLAY}|it|that|({_UP}|{_DOWN}) by"):
+        change = -int(step[1]) if _says(text, _DOWN) else int(step[1])
         return lambda turn: _show(turn, (was := turn.number()) + change, was)
     target = re.search(rf"\b(?:to|show|display|write|put) {_NUMBER}", text)
-    if (
-        target
-        and says(f"{_DISPLAY}|it|show")
-        and says(f"set|change|make|show|display|write|put|{_UP}|{_DOWN}")
-    ):
+    commands = _says(text, f"set|change|make|show|display|write|put|{_UP}|{_DOWN}")
+    if target and commands and _says(text, f"{_DISPLAY}|it|show"):
         return lambda turn: _show(turn, int(target[1]))
     return None
+
+
+def _plan_reading(text: str, *, asks: bool) -> _Plan:
+    if _says(text, "camera|see|sees|look|picture|photo|photograph|image|bench"):
+        return _describe
+    subjects = ((_DISPLAY, _tell_number), (_OUTPUTS, _tell_outputs))
+    readers = [reader for pattern, reader in subjects if _says(text, pattern)]
+    if readers and (asks or _says(text, "what|which|whether|read|check|tell|show|state|status|how many")):
+        return lambda turn: " ".join(reader(turn) for reader in readers)
+    return lambda turn: _describe(turn) if turn.has_own_image else INTRODUCTION
 
 
 def _describe(turn: _Turn) -> str:
