@@ -1,0 +1,27 @@
+FROM python:3.13-slim AS build
+RUN pip install --no-cache-dir uv==0.13.15
+ENV UV_PROJECT_ENVIRONMENT=/opt/devicegate UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1
+WORKDIR /src
+
+# Dependencies first, so that a change to the source reuses their layer.
+COPY pyproject.toml uv.lock ./
+RUN uv sync --locked --no-dev --extra azure --no-install-project
+COPY . .
+RUN uv sync --locked --no-dev --extra azure --no-editable
+
+FROM python:3.13-slim
+# Model providers and managed databases are reached over TLS.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/devicegate devicegate
+COPY --from=build /opt/devicegate /opt/devicegate
+ENV PATH=/opt/devicegate/bin:$PATH PYTHONUNBUFFERED=1 DEVICEGATE_CONFIG=/etc/devicegate/devicegate.yaml
+
+# By number, so that Kubernetes can tell that it is not root.
+USER 10001:10001
+# With no DEVICEGATE_DATABASE_URL, the SQLite file is here.
+WORKDIR /var/lib/devicegate
+EXPOSE 8000
+ENTRYPOINT ["devicegate"]
+CMD ["serve", "--host", "0.0.0.0", "--port", "8000"]

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: devicegate
+description: Operate the devices behind Shifu in plain language, through a guarded and audited REST service.
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
+kubeVersion: ">=1.27.0-0"

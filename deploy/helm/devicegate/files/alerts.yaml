@@ -1,0 +1,39 @@
+# Example Prometheus rules. Every replica reports the same two gauges, hence `max`.
+groups:
+  - name: devicegate
+    rules:
+      - alert: DevicegateUnresolvedWrite
+        # The gauge comes from the database, so it holds a write whose replica died before it was scraped.
+        expr: max by (namespace, job) (devicegate_unresolved_calls) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A write ended unknown or half done.
+          description: Find it with GET /tool-calls?unresolved=true, look at the device, and resolve the call.
+
+      - alert: DevicegateApprovalWaiting
+        expr: max by (namespace, job) (devicegate_waiting_approvals) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls have been waiting for an approver for 5 minutes.
+          description: Find them with GET /tool-calls?status=awaiting_approval, before they expire.
+
+      - alert: DevicegateToolFailing
+        expr: |
+          sum by (namespace, job, tool) (rate(devicegate_tool_calls_total{status=~"failed|partial|unknown"}[10m]))
+            / sum by (namespace, job, tool) (rate(devicegate_tool_calls_total[10m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Most calls of {{ $labels.tool }} fail.
+          description: The errors are in GET /tool-calls?name={{ $labels.tool }}.
+
+      - alert: DevicegateRunsFailing
+        expr: |
+          sum by (namespace, job) (rate(devicegate_runs_total{status="failed"}[10m]))
+            / sum by (namespace, job) (rate(devicegate_runs_total[10m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than a fifth of the runs fail.
+          description: Each run's error says why; start with the model's provider.

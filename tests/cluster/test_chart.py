@@ -1,0 +1,173 @@
+import json
+import re
+
+import pytest
+
+from app.config.document import read_document
+from app.config.settings import Settings
+from tests.cluster.apiserver import CHART, CommandFailed
+
+pytestmark = pytest.mark.cluster
+
+TRIAL = f"--values={CHART / 'values-trial.yaml'}"
+EVERY_OPTION = {
+    "image": {"repository": "registry.invalid/devicegate", "tag": "1", "pullSecrets": ["pull"]},
+    "files": {"tools.py": "def ping() -> str:\n    return '{{ pong }}'\n"},
+    "existingSecrets": ["keys"],
+    "env": [{"name": "DEVICEGATE_MAX_RUNS", "value": "100"}],
+    "serviceAccount": {"name": "other", "annotations": {"a": "b"}},
+    "service": {"type": "NodePort", "port": 8000, "annotations": {"a": "b"}},
+    "autoscaling": {"enabled": True},
+    "networkPolicy": {"enabled": True, "podLabels": {"tier": "shifu"}},
+    "monitoring": {"enabled": True, "labels": {"release": "prometheus"}},
+    "podAnnotations": {"a": "b"},
+    "podLabels": {"a": "b"},
+    "nodeSelector": {"zone": "plant"},
+    "tolerations": [{"key": "edge", "operator": "Exists"}],
+    "affinity": {"podAntiAffinity": {}},
+}
+
+
+def start_pod(cluster, namespace, workload):
+    """What the workload's controller would ask for. The restricted profile is enforced only here."""
+    template = workload["spec"]["template"]
+    for claim in workload["spec"].get("volumeClaimTemplates", []):
+        name = claim["metadata"]["name"]
+        template["spec"]["volumes"].append({"name": name, "persistentVolumeClaim": {"claimName": name}})
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": template["spec"]}
+    cluster.kubectl("create", "-n", namespace, "--dry-run=server", "--filename=-", stdin=json.dumps(pod))
+
+
+def selects(selector, workload):
+    return selector.items() <= workload["spec"]["template"]["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize(("variant", "workloads"), [("default", 1), ("every option", 1), ("trial", 3)])
+def test_the_chart_installs_under_the_restricted_profile(
+    cluster, namespace, values, tmp_path, variant, workloads
+):
+    (tmp_path / "options.json").write_text(json.dumps(EVERY_OPTION))
+    arguments = {
+        "default": values(),
+        "every option": (*values(), f"--values={tmp_path / 'options.json'}"),
+        "trial": (TRIAL,),
+    }[variant]
+
+    cluster.run("helm", "lint", "--strict", CHART, *arguments)
+    rendered = cluster.helm("template", namespace, *arguments)
+    cluster.kubectl("create", "--dry-run=server", "--warnings-as-errors", "--filename=-", stdin=rendered)
+    cluster.helm("install", namespace, *arguments)
+
+    installed = cluster.get(namespace, "deployments,statefulsets")["items"]
+    assert len(installed) == workloads
+    for workload in installed:
+        start_pod(cluster, namespace, workload)
+        assert workload["spec"]["template"]["spec"]["enableServiceLinks"] is False
+    for service in cluster.get(namespace, "services")["items"]:
+        selected = [
+            each["metadata"]["name"] for each in installed if selects(service["spec"]["selector"], each)
+        ]
+        assert selected == [service["metadata"]["name"]]
+
+    del installed[0]["spec"]["template"]["spec"]["containers"][0]["securityContext"]
+    with pytest.raises(CommandFailed, match="violates PodSecurity"):
+        start_pod(cluster, namespace, installed[0])
+
+
+def test_two_replicas_have_time_to_drain_and_are_not_evicted_together(cluster, namespace, values):
+    cluster.helm("install", namespace, *values())
+
+    deployment = cluster.get(namespace, "deployment/devicegate")
+    budget = cluster.get(namespace, "poddisruptionbudget/devicegate")["spec"]
+    pod = deployment["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    environment = {variable["name"]: variable.get("value") for variable in container["env"]}
+    delay_seconds = int(container["lifecycle"]["preStop"]["exec"]["command"][1])
+    drain_seconds = int(environment["DEVICEGATE_DRAIN_SECONDS"])
+    assert (deployment["spec"]["replicas"], budget["maxUnavailable"]) == (2, 1)
+    assert selects(budget["selector"]["matchLabels"], deployment)
+    assert pod["terminationGracePeriodSeconds"] > delay_seconds + drain_seconds + 2 * 10
+    assert {name.removeprefix("DEVICEGATE_").lower() for name in environment} <= Settings.model_fields.keys()
+
+
+def test_pods_roll_when_the_configuration_changes_and_only_then(cluster, namespace, values):
+    def template_after(*arguments):
+        cluster.helm("upgrade --install", namespace, *arguments)
+        return cluster.get(namespace, "deployment/devicegate")["spec"]["template"]
+
+    first = template_after(*values("system_prompt: One.\n"))
+
+    assert template_after(*values("system_prompt: One.\n")) == first
+    assert template_after(*values("system_prompt: Two.\n")) != first
+    assert template_after(*values("system_prompt: One.\n"), r"--set=files.tools\.py=pass") != first
+
+
+@pytest.mark.parametrize(
+    ("config", "namespaces"),
+    [
+        ("\ufeffsystem_prompt: Café {{ now }}\r\nwords: [on, off, 010]", ["devices", "deviceshifu"]),
+        ("discovery: {kubernetes: {namespaces: [devices]}}\n", ["devices"]),
+    ],
+)
+def test_the_configuration_arrives_as_written(cluster, namespace, values, tmp_path, config, namespaces):
+    cluster.helm("install", namespace, *values(config))
+
+    mounted = cluster.get(namespace, "configmap/devicegate")["data"]["devicegate.yaml"]
+    (tmp_path / "mounted.yaml").write_bytes(mounted.encode())
+    _, document, mistakes = read_document(tmp_path / "mounted.yaml")
+    assert mounted.startswith(config)
+    assert (document["discovery"]["kubernetes"]["namespaces"], mistakes) == (namespaces, [])
+
+
+def test_an_upgrade_keeps_the_generated_key_and_password(cluster, namespace):
+    cluster.helm("install", namespace, TRIAL)
+    generated = cluster.get(namespace, "secret/devicegate-trial")["data"]
+
+    cluster.helm("upgrade", namespace, TRIAL, "--set=replicaCount=3")
+
+    assert cluster.get(namespace, "secret/devicegate-trial")["data"] == generated
+
+
+def test_the_network_policy_opens_the_http_port_to_the_gateway_alone(cluster, namespace):
+    cluster.helm("install", namespace, TRIAL, "--set=networkPolicy.enabled=true")
+
+    policy = cluster.get("deviceshifu", f"networkpolicy/{namespace}.devicegate")["spec"]
+    workloads = cluster.get(namespace, "deployments,statefulsets")["items"]
+    (rule,) = [rule for rule in policy["ingress"] if any(port["protocol"] == "TCP" for port in rule["ports"])]
+    (peer,) = rule["from"]
+    admitted = [
+        each["metadata"]["name"] for each in workloads if selects(peer["podSelector"]["matchLabels"], each)
+    ]
+    assert peer["namespaceSelector"] == {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+    assert admitted == ["devicegate"]
+
+
+def test_the_service_account_gains_four_lists_and_nothing_else(cluster, namespace, values):
+    cluster.helm("install", namespace, *values())
+
+    def rules(account, where):
+        token = cluster.kubectl("create", "token", account, "--namespace", namespace).strip()
+        kubeconfig = cluster.kubeconfig(account, token)
+        table = cluster.kubectl("--kubeconfig", kubeconfig, "auth", "can-i", "--list", "--namespace", where)
+        return {re.sub(r"\s+", " ", line) for line in table.splitlines()}
+
+    places = ("devices", "deviceshifu", "kube-system", namespace)
+    assert {where: rules("devicegate", where) - rules("default", where) for where in places} == {
+        "devices": {"edgedevices.shifu.edgenesis.io [] [] [list]"},
+        "deviceshifu": {f"{kind} [] [] [list]" for kind in ("deployments.apps", "services", "configmaps")},
+        "kube-system": set(),
+        namespace: set(),
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--set=database.existingSecret=database"], "config is required"),
+        (["--set=config=x"], "database.existingSecret is required"),
+        ([TRIAL, "--set=networkPolicy.enable=true"], "enable"),
+    ],
+)
+def test_missing_and_misspelt_values_are_refused(cluster, arguments, cause):
+    with pytest.raises(CommandFailed, match=cause):
+        cluster.helm("template", "default", *arguments)
