@@ -2,9 +2,16 @@
 
 import typer
 
+from app.commands.check import check
+from app.commands.init import init
+from app.commands.keys import keys
+
 cli = typer.Typer(
     help="Operate physical devices in plain language.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.command()(init)
+cli.command()(check)
+cli.add_typer(keys, name="keys")

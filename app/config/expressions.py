@@ -11,7 +11,7 @@ from jinja2.parser import Parser
 from pydantic_core import CoreSchema, core_schema
 
 from app.config.environment import as_written
-from app.config.sandbox import GLOBALS, Checks, Sandbox, Source, as_json
+from app.config.sandbox import ESCAPE, GLOBALS, Checks, Sandbox, Source, as_json, as_text
 from app.domain.ids import now
 from app.domain.values import Json, clean_text, shorten
 
@@ -63,12 +63,12 @@ class _Compiled:
             kind, known = (
                 ("filter", sandbox.filters) if isinstance(use, nodes.Filter) else ("test", sandbox.tests)
             )
-            if use.name not in known:  # type: ignore[attr-defined]
-                raise ExpressionError(f"there is no {kind} named '{use.name}'")  # type: ignore[attr-defined]
+            if use.name not in known:
+                raise ExpressionError(f"there is no {kind} named '{use.name}'")
         self.arguments |= {
             node.attr for node in tree.find_all(nodes.Getattr) if node.node == nodes.Name("args", "load")
         }
-        tree = Checks().visit(tree).set_lineno(1).set_environment(sandbox)  # type: ignore[assignment]
+        tree = Checks().visit(tree).set_lineno(1).set_environment(sandbox)
         self.names |= meta.find_undeclared_variables(tree)
         return sandbox.from_string(tree)
 
@@ -133,9 +133,10 @@ class Template(_Compiled):
         with _syntax():
             self._render = self._compile_json(value)
 
-    def render(self, names: Names) -> Json:
+    def render(self, names: Names, escape: Callable[[str], str] | None = None) -> Json:
+        """What each `{{ }}` gives passes through `escape` as text; the file's own text does not."""
         try:
-            return self._render(names)
+            return self._render({**names, ESCAPE: escape} if escape else names)
         except Exception as error:
             raise ExpressionError(_cause(error)) from None
 
@@ -156,7 +157,8 @@ class Template(_Compiled):
         tree = _SANDBOX.parse(source.text)
         match tree.body:
             case [nodes.Output(nodes=[only])] if not isinstance(only, nodes.TemplateData):
-                return self._compile_value(source, only)
+                evaluate = self._compile_value(source, only)
+                return lambda names: _escaped(evaluate(names), names.get(ESCAPE))
         template = self._compile(_SANDBOX, source.restore(tree))
         return lambda names: "".join(
             template.root_render_func(template.new_context({**GLOBALS, **names}, shared=True))
@@ -214,6 +216,14 @@ class _ForgivingGenerator(CodeGenerator):
             self.outdent()
         else:
             super().visit(node, *args, **kwargs)
+
+
+def _escaped(value: Json, escape: Callable[[str], str] | None) -> Json:
+    if escape is None or value is None:
+        return value
+    if isinstance(value, list):
+        return [_escaped(item, escape) for item in value]
+    return escape(as_text(value))
 
 
 def _tools_read(tree: nodes.Template) -> Iterator[str]:

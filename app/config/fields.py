@@ -1,7 +1,7 @@
 """The base of the configuration's models, and the kinds of value that several of them take."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
@@ -14,6 +14,8 @@ from app.domain.values import Json, JsonObject
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 TOOL_NAME_RULE = "a tool's name has 1 to 64 letters, digits, '_' and '-'"
+NAME = re.compile(r"\w[\w.@-]{0,252}")
+NAME_RULE = "a name has letters, digits, '_', '-' and '.'"
 
 _Compiled = TypeVar("_Compiled", Expression, Prompt, Template)
 
@@ -39,7 +41,7 @@ class Section(BaseModel):
         }
 
 
-def suggest(word: str, choices: Any) -> str:
+def suggest(word: str, choices: Iterable[str]) -> str:
     close = get_close_matches(word, list(choices), n=1)
     return f" (did you mean '{close[0]}'?)" if close else ""
 
@@ -121,7 +123,7 @@ FreeForm = Annotated[JsonObject, BeforeValidator(_plain)]
 Count = Annotated[int, Field(gt=0, lt=2**31), BeforeValidator(_not_boolean)]
 Seconds = Annotated[float, Field(gt=0, le=366 * 86400), BeforeValidator(_not_boolean)]
 ToolName = Annotated[str, _matching(TOOL_NAME, TOOL_NAME_RULE)]
-Name = Annotated[str, _matching(r"\w[\w.@:-]{0,252}", "a name has letters, digits, '_', '-' and '.'")]
+Name = Annotated[str, _matching(NAME, NAME_RULE)]
 Target = Annotated[str, _matching(r".+:[^\W\d][\w.]*", "write FILE.py:name or module:name")]
 Instruction = Annotated[
     str,

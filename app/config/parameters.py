@@ -34,5 +34,18 @@ def check_parameters(schema: JsonObject) -> JsonObject:
     return schema
 
 
+def check_defaults(schema: JsonObject) -> JsonObject:
+    """Raises ValueError for an argument whose default is not a value that it may take."""
+    defaults = {
+        name: entry["default"]
+        for name, entry in schema["properties"].items()
+        if isinstance(entry, dict) and "default" in entry
+    }
+    for error in compile_schema(schema).iter_errors(defaults):
+        if error.instance_path:
+            raise ValueError(f"the default of '{error.instance_path[0]}' does not fit: {error.message}")
+    return schema
+
+
 def _refuse(uri: str) -> NoReturn:
     raise ValueError("a $ref can only point inside the schema")

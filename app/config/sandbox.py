@@ -1,13 +1,14 @@
 """Jinja, made to fail closed: what stock Jinja reads as empty, false or zero is an error here."""
 
+import inspect
 import math
 import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, nodes
-from jinja2.runtime import Context
+from jinja2 import StrictUndefined, TemplateRuntimeError, Undefined, nodes, pass_context
+from jinja2.runtime import Context, LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
 from jinja2.visitor import NodeTransformer
 
@@ -15,6 +16,7 @@ from app.config.environment import Substituted, as_scalar
 from app.domain.values import Json, dump_json, shorten
 
 GLOBALS = {"range": safe_range}
+ESCAPE = "escape values with"  # a key in the context that no template can spell
 
 _MAX_REPEAT = 100_000
 _MAX_POWER_BITS = 4096
@@ -30,7 +32,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(
             undefined=StrictUndefined,
             keep_trailing_newline=True,
-            finalize=as_text,
+            finalize=_finalize,
             optimized=False,
             **options,
         )
@@ -140,9 +142,9 @@ def _checked(value: Any) -> Any:
         value._fail_with_undefined_error()
     if isinstance(value, float) and not math.isfinite(value):
         raise TemplateRuntimeError(f"{value} is not a finite number")
-    if isinstance(value, Iterator):
+    if isinstance(value, Iterator) and not isinstance(value, LoopContext):
         return [_checked(item) for item in value]
-    if callable(value):
+    if inspect.isroutine(value):
         raise TemplateRuntimeError(f"'{getattr(value, '__name__', 'it')}' is a method, not a value")
     return value
 
@@ -186,3 +188,9 @@ def as_text(value: Any) -> str:
     if isinstance(value, Undefined) and not isinstance(value, StrictUndefined):
         return ""  # `{{ 'a' if b }}`, whose missing `else` means no text
     return dump_json(as_json(_checked(value)))
+
+
+@pass_context
+def _finalize(context: Context, value: Any) -> str:
+    escape = context.parent.get(ESCAPE)
+    return escape(as_text(value)) if escape else as_text(value)

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from app.config.document import Document
+from app.config.environment import as_scalar
 from app.config.expressions import Expression, Prompt, Template
 from app.config.fields import (
     Count,
@@ -33,19 +34,31 @@ from app.config.fields import (
     Url,
     seeing,
 )
-from app.config.parameters import check_parameters
+from app.config.parameters import check_defaults, check_parameters
+from app.config.sandbox import Source
 from app.domain.access import Access, Role
 from app.domain.values import Json
 
 DEFAULT_TIMEOUT_SECONDS = 10.0
+MAX_WAIT_SECONDS = 3600
+MAX_STEPS = 256
 
 Protocol = Literal["http", "plain", "opcua", "mqtt", "socket", "lwm2m", "commandline"]
+
+
+def is_wait(seconds: Json) -> bool:
+    return type(seconds) in (int, float) and 0 <= seconds <= MAX_WAIT_SECONDS
 
 
 def _mapping(template: Template) -> Template:
     if not isinstance(template.definition, dict):
         raise ValueError("should be a mapping of names to values")
     return template
+
+
+def _number(value: Json) -> Json:
+    is_plain_text = isinstance(value, str) and not Source(value).is_template
+    return as_scalar(value) if is_plain_text else value
 
 
 def _approval(value: Json) -> bool | Expression:
@@ -63,6 +76,7 @@ def _for_each(value: Json) -> Template | Expression:
 _ReadArguments = Annotated[Template, AfterValidator(seeing("args")), AfterValidator(_mapping)]
 _OfRequest = Annotated[Template, AfterValidator(seeing("args", "item"))]
 _OfReply = Annotated[Expression, AfterValidator(seeing("args", "status", "text", "json", "age_seconds"))]
+_Parameters = Annotated[FreeForm, AfterValidator(check_parameters), AfterValidator(check_defaults)]
 _Secret = Annotated[SecretStr, BeforeValidator(lambda text: text.strip() if isinstance(text, str) else text)]
 _MayBeEmpty = BeforeValidator(lambda value: {} if value is None else value)
 
@@ -76,7 +90,7 @@ class ModelConfig(Section):
     api_version: str | None = None
     context_tokens: Count = 100_000
     vision: bool = True
-    parameters: FreeForm = {}
+    parameters: FreeForm = Field({})
     headers: Headers = Field({}, repr=False)
     entra: bool = False
 
@@ -180,7 +194,7 @@ class RequestConfig(Section):
     json_body: _OfRequest | None = Field(None, alias="json")
     body: _OfRequest | None = None
     for_each: Annotated[Template | Expression, PlainValidator(_for_each)] | None = None
-    wait_seconds: Annotated[Template, AfterValidator(seeing("args"))] | None = None
+    wait_seconds: Annotated[Template, BeforeValidator(_number), AfterValidator(seeing("args"))] | None = None
 
     @property
     def templates(self) -> list[Template]:
@@ -203,7 +217,7 @@ class RequestConfig(Section):
 
 class ToolConfig(Policy):
     description: str = ""
-    parameters: Annotated[FreeForm, AfterValidator(check_parameters)] = {"type": "object", "properties": {}}
+    parameters: _Parameters = Field({"type": "object", "properties": {}})
     requests: tuple[RequestConfig, ...] = Field(min_length=1)
     final: tuple[RequestConfig, ...] = Field((), alias="finally")
     ok: _OfReply | None = None
@@ -223,7 +237,7 @@ class DeviceConfig(Section):
     headers: Headers = Field({}, repr=False)
     shared_reads: bool = False
     proxy: tuple[Instruction, ...] = ()
-    tools: Annotated[dict[ToolName, ToolConfig], _MayBeEmpty] = {}
+    tools: Annotated[dict[ToolName, ToolConfig], _MayBeEmpty] = Field({})
     type: str | None = None
 
     @property
@@ -272,16 +286,16 @@ class DiscoveryConfig(Section):
 
 class Config(Section):
     system_prompt: Annotated[Prompt, AfterValidator(seeing("now", "read"))] | None = None
-    models: Annotated[dict[str, ModelConfig], _MayBeEmpty] = {}
-    keys: Annotated[dict[Name, KeyConfig], _MayBeEmpty] = {}
-    devices: Annotated[dict[Name, Annotated[DeviceConfig, _MayBeEmpty]], _MayBeEmpty] = {}
-    types: Annotated[dict[Name, TypeConfig], _MayBeEmpty] = {}
+    models: Annotated[dict[str, ModelConfig], _MayBeEmpty] = Field({})
+    keys: Annotated[dict[Name, KeyConfig], _MayBeEmpty] = Field({})
+    devices: Annotated[dict[Name, Annotated[DeviceConfig, _MayBeEmpty]], _MayBeEmpty] = Field({})
+    types: Annotated[dict[Name, TypeConfig], _MayBeEmpty] = Field({})
     functions: Annotated[
         list[Annotated[FunctionConfig, BeforeValidator(_target_alone)]], BeforeValidator(lambda v: v or [])
-    ] = []
-    agents: Annotated[
-        dict[ToolName, Annotated[AgentConfig, BeforeValidator(_target_alone)]], _MayBeEmpty
-    ] = {}
+    ] = Field([])
+    agents: Annotated[dict[ToolName, Annotated[AgentConfig, BeforeValidator(_target_alone)]], _MayBeEmpty] = (
+        Field({})
+    )
     discovery: DiscoveryConfig | None = None
 
     _document: Document = PrivateAttr(default_factory=Document)

@@ -1,0 +1,64 @@
+"""`devicegate check`: validates the configuration and lists its tools."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from app.tools.registry import Registry
+    from app.tools.tool import Tool
+
+
+def check(
+    config: Annotated[
+        Path | None, typer.Option(help="The file to check. Default: DEVICEGATE_CONFIG, else devicegate.yaml.")
+    ] = None,
+) -> None:
+    """Validate the configuration and list its tools."""
+    from app.config.advice import advise
+    from app.config.loader import ConfigError, load_config
+    from app.config.settings import Settings
+    from app.tools.functions import check_agents
+    from app.tools.registry import build_registry
+
+    path = config or Settings().config
+    try:
+        loaded = load_config(path)
+        registry = build_registry(loaded)
+        check_agents(loaded)
+    except ConfigError as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(1) from None
+
+    _list_tools(registry)
+    for doubt in advise(loaded, registry.tools.keys()):
+        typer.echo(f"warning: {loaded.document.describe(doubt)}", err=True)
+    counts = {"device": registry.devices, "tool": registry.tools, "agent": loaded.agents}
+    counts |= {"model": loaded.models, "key": loaded.keys}
+    summary = ", ".join(f"{len(items)} {noun}{'s' * (len(items) != 1)}" for noun, items in counts.items())
+    typer.echo(f"{path} is valid: {summary}.")
+    if loaded.discovery:
+        typer.echo(
+            "Discovery adds to these when the gateway runs; `devicegate discover` shows what it finds."
+        )
+
+
+def _list_tools(registry: "Registry") -> None:
+    # Plain columns, which no terminal's width cuts short and which grep can read.
+    rows = [("TOOL", "ACCESS", "DEVICE", "POLICY")]
+    rows += [(tool.name, tool.access, _devices(tool), _policy(tool)) for tool in registry.tools.values()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows if registry.tools else ():
+        typer.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def _devices(tool: "Tool") -> str:
+    if len(tool.devices) > 3:
+        return f"{tool.devices[0]} and {len(tool.devices) - 1} more"
+    return ", ".join(tool.devices) or "(function)"
+
+
+def _policy(tool: "Tool") -> str:
+    keys = ("halt", "idempotent", "approval", "requires", "verify", "rate")
+    return ", ".join(key for key in keys if getattr(tool, key))

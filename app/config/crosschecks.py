@@ -1,0 +1,186 @@
+"""Mistakes that only show when entries are seen together. A policy that could not be enforced is one."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from app.config.declarations import Declaration, declarations
+from app.config.document import Location, Mistake
+from app.config.fields import TOOL_NAME, TOOL_NAME_RULE, suggest
+from app.config.protocol_rules import check_protocol
+from app.config.schema import (
+    MAX_STEPS,
+    MAX_WAIT_SECONDS,
+    Config,
+    RequestConfig,
+    Requirement,
+    ToolConfig,
+    Verify,
+    is_wait,
+)
+from app.domain.access import LOCAL, Access
+
+_Tools = Mapping[str, Declaration]
+
+
+def cross_check(config: Config) -> Iterator[Mistake]:
+    declared = declarations(config)
+    tools = {tool.name: tool for tool in reversed(declared)}
+    yield from _keys(config)
+    yield from _devices(config)
+    yield from _names(config, declared)
+    for tool in declared:
+        yield from _policy(tool)
+        for location, check in checks_of(tool):
+            yield from _reading(config, tools, tool, location, check)
+        if isinstance(tool.entry, ToolConfig):
+            yield from _device_tool(tool, tool.entry)
+            for device, protocol in _protocols(config, tool):
+                yield from check_protocol(tool, device, protocol, tools)
+    for name in sorted(config.system_prompt.reads if config.system_prompt else ()):
+        if cause := _unreadable(config, tools, name):
+            yield Mistake(("system_prompt",), cause)
+
+
+def checks_of(tool: Declaration) -> Iterator[tuple[Location, Requirement | Verify]]:
+    for index, requirement in enumerate(tool.entry.requires):
+        yield (*tool.location, "requires", index), requirement
+    if tool.entry.verify:
+        yield (*tool.location, "verify"), tool.entry.verify
+
+
+def _keys(config: Config) -> Iterator[Mistake]:
+    owners: dict[str, str] = {}
+    for name, key in config.keys.items():
+        if name == LOCAL.name:
+            yield Mistake(("keys", name), "this name is reserved for the caller of a gateway without keys")
+        if (owner := owners.setdefault(key.secret_sha256, name)) != name:
+            yield Mistake(("keys", name), f"has the same secret as the key '{owner}'")
+
+
+def _devices(config: Config) -> Iterator[Mistake]:
+    for name, device in config.devices.items():
+        here = ("devices", name)
+        if device.url is None and config.discovery is None:
+            yield Mistake(here, "needs a `url`, as there is no `discovery` to find one")
+        if device.proxy and config.protocol_of(name) == "commandline":
+            yield Mistake((*here, "proxy"), "a commandline device has no proxy: a shell would run its query")
+        if device.type is None:
+            continue
+        if device.tools:
+            yield Mistake((*here, "type"), "give `tools` or `type`, not both")
+        kind = config.types.get(device.type)
+        if kind is None:
+            yield Mistake(
+                (*here, "type"), f"there is no type '{device.type}'{suggest(device.type, config.types)}"
+            )
+        elif "protocol" in kind.model_fields_set and device.protocol not in (None, kind.protocol):
+            yield Mistake((*here, "protocol"), f"differs from its type's, which is {kind.protocol}")
+
+
+def _names(config: Config, declared: list[Declaration]) -> Iterator[Mistake]:
+    # Agents are granted by the same globs as tools, so they share their names.
+    named = [(tool.name, tool.location) for tool in declared]
+    named += [(name, ("agents", name)) for name in config.agents]
+    first: dict[str, Location] = {}
+    for name, location in sorted(named, key=lambda entry: config.document.line_of(entry[1])):
+        if not TOOL_NAME.fullmatch(name):
+            yield Mistake(location, TOOL_NAME_RULE)
+        if first.setdefault(name, location) != location:
+            line = config.document.line_of(first[name])
+            yield Mistake(
+                location, f"duplicate name: '{name}' is declared on line {line}, and names are global"
+            )
+
+
+def _policy(tool: Declaration) -> Iterator[Mistake]:
+    entry = tool.entry
+    if entry.halt:
+        for key in ("approval", "requires", "rate"):
+            if getattr(entry, key):
+                yield Mistake((*tool.location, key), f"nothing may hold back a `halt`, so it has no `{key}`")
+    if entry.access is Access.READ:
+        final = isinstance(entry, ToolConfig) and entry.final
+        for key, given in (("verify", entry.verify), ("halt", entry.halt), ("finally", final)):
+            if given:
+                yield Mistake((*tool.location, key), f"`{key}` is for writes, and this tool is a read")
+
+
+def _unreadable(config: Config, tools: _Tools, name: str) -> str | None:
+    """Why the gateway cannot take a reading with this tool."""
+    tool = tools.get(name)
+    if tool is None:
+        may_be_discovered = config.discovery is not None and "_" in name
+        return None if may_be_discovered else f"there is no read tool '{name}'{suggest(name, tools)}"
+    if tool.entry.access is not Access.READ:
+        return f"'{name}' is a write, not a read tool"
+    if tool.entry.approval or tool.entry.requires:
+        return f"'{name}' has `approval` or `requires`, which a reading would pass by"
+    if isinstance(tool.entry, ToolConfig) and tool.entry.returns == "image":
+        return f"'{name}' returns an image, which an expression cannot read"
+    return None
+
+
+def _reading(
+    config: Config, tools: _Tools, owner: Declaration, location: Location, check: Requirement | Verify
+) -> Iterator[Mistake]:
+    if cause := _unreadable(config, tools, check.read):
+        yield Mistake((*location, "read"), cause)
+    read = tools.get(check.read)
+    if cause or read is None:
+        return
+    if check.device is not None:
+        if check.device not in read.devices:
+            yield Mistake(
+                (*location, "device"), f"'{check.read}' is not a tool of the device '{check.device}'"
+            )
+    elif read.fleet and not ((owner.devices or owner.fleet) and set(owner.devices) <= set(read.devices)):
+        yield Mistake(location, f"'{check.read}' belongs to a type, so say which `device` to read")
+    if isinstance(read.entry, ToolConfig):
+        schema, given = read.entry.parameters, check.args.definition
+        if missing := [name for name in schema.get("required", ()) if name not in given]:
+            yield Mistake(location, f"'{check.read}' needs the argument '{missing[0]}' under `args`")
+        if schema.keys() <= {"type", "properties", "required"}:
+            for name in given.keys() - schema["properties"].keys():
+                yield Mistake((*location, "args", name), f"'{check.read}' has no such argument")
+
+
+def _protocols(config: Config, tool: Declaration) -> Iterator[tuple[str | None, str]]:
+    """Each device of the tool whose protocol is known before discovery."""
+    for name in tool.devices:
+        protocol = config.protocol_of(name) or ("http" if config.devices[name].url else None)
+        if protocol:
+            yield name, protocol
+
+
+def _device_tool(tool: Declaration, entry: ToolConfig) -> Iterator[Mistake]:
+    if tool.fleet and "device" in entry.parameters["properties"]:
+        yield Mistake((*tool.location, "parameters"), "a type's tool is given `device` by the gateway")
+    if all(request.path is None for request in entry.requests):
+        yield Mistake((*tool.location, "requests"), "needs at least one request besides waits")
+    for key, requests in (("requests", entry.requests), ("finally", entry.final)):
+        for index, request in enumerate(requests):
+            if key == "finally" and request.wait_seconds:
+                yield Mistake((*tool.location, key, index), "`finally` goes out at once, so it cannot wait")
+            elif cause := _request(request):
+                yield Mistake((*tool.location, key, index), cause)
+
+
+def _request(request: RequestConfig) -> str | None:
+    if (
+        request.wait_seconds
+        and request.wait_seconds.is_constant
+        and not is_wait(request.wait_seconds.definition)
+    ):
+        return f"`wait_seconds` should be a number from 0 to {MAX_WAIT_SECONDS}"
+    items = request.for_each.definition if request.for_each else None
+    if isinstance(items, list) and not 0 < len(items) <= MAX_STEPS:
+        return f"`for_each` should have 1 to {MAX_STEPS} items"
+    if request.path:
+        text = re.sub(r"\{\{.*?\}\}|\{%.*?%\}", "_", request.path.definition)
+        if "://" in text:
+            return "`path` is relative to the device's `url`"
+        if "?" in text or "#" in text:
+            return "`path` cannot hold ? or #; put parameters under `query`"
+        if ".." in text.split("/"):
+            return "`path` cannot hold .."
+    return None

@@ -1,0 +1,160 @@
+"""Holds a call's arguments to its tool's JSON Schema, and puts them in one form."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import islice
+from urllib.parse import unquote
+
+from app.config.parameters import compile_schema
+from app.domain.errors import InvalidArguments
+from app.domain.values import Json, JsonObject, clean, shorten
+
+_MAX_EXACT_FLOAT = 2**53
+_MAX_CAUSES = 5
+
+
+class Arguments:
+    """Compiled once for each tool. Raises ValueError for a schema that is not valid."""
+
+    def __init__(self, schema: JsonObject) -> None:
+        self._schema = schema
+        self._validator = compile_schema(schema)
+        parts = self._expand([schema])
+        self._declared = [name for part in parts for name in _mapping(part, "properties")]
+        self._declared += [name for name in schema.get("required", ()) if name not in self._declared]
+        self._patterns = [
+            compile_schema({"pattern": pattern})
+            for part in parts
+            for pattern in _mapping(part, "patternProperties")
+        ]
+        self._is_open = any(part.get("additionalProperties", False) is not False for part in parts) or any(
+            part.get("unevaluatedProperties", False) is not False for part in parts
+        )
+
+    def validate(self, arguments: Json) -> JsonObject:
+        """Returns a copy, with whole numbers as integers and defaults filled in. Raises InvalidArguments."""
+        if not isinstance(arguments, dict):
+            raise InvalidArguments("the arguments should be a JSON object")
+        self._refuse_undeclared(arguments)
+        try:
+            given: JsonObject = self._normalise(clean(arguments), [self._schema], "")
+            if not self._validator.is_valid(given):
+                raise InvalidArguments("; ".join(islice(self._causes(given), _MAX_CAUSES)))
+            # `required` was judged on what was given. A default that breaks the schema is left out.
+            filled: JsonObject = self._fill(given, [self._schema])
+            return filled if filled == given or self._validator.is_valid(filled) else given
+        except ValueError as error:
+            raise InvalidArguments(shorten(str(error), 200)) from None
+
+    def _refuse_undeclared(self, arguments: JsonObject) -> None:
+        for name in () if self._is_open else arguments:
+            if name not in self._declared and not any(
+                pattern.is_valid(clean(name)) for pattern in self._patterns
+            ):
+                takes = ", ".join(self._declared) or "none"
+                raise InvalidArguments(f"there is no argument {shorten(name, 60)!r}; this tool takes {takes}")
+
+    def _causes(self, arguments: JsonObject) -> Iterator[str]:
+        for error in self._validator.iter_errors(arguments):
+            message = (
+                error.message
+                if len(error.message) < 300
+                else f"{error.message[:60]}...{error.message[-200:]}"
+            )
+            where = shorten(".".join(map(str, error.instance_path)), 100)
+            yield f"{where}: {message}" if where else message
+
+    def _normalise(self, value: Json, schemas: list[Json], where: str) -> Json:
+        if isinstance(value, float):
+            return self._number(value, schemas, shorten(where[1:], 100))
+        if isinstance(value, dict):
+            parts = self._expand(schemas)
+            return {
+                key: self._normalise(item, _of_property(parts, key), f"{where}.{key}")
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            parts = self._expand(schemas)
+            return [
+                self._normalise(item, _of_item(parts, at), f"{where}.{at}") for at, item in enumerate(value)
+            ]
+        return value
+
+    def _number(self, value: float, schemas: list[Json], where: str) -> float:
+        if not math.isfinite(value):
+            raise InvalidArguments(f"{where}: NaN and Infinity are not valid numbers")
+        if not value.is_integer() or not any(map(_takes_integers, self._expand(schemas))):
+            return value
+        if abs(value) > _MAX_EXACT_FLOAT:
+            raise InvalidArguments(f"{where}: {value} is not exact; write the integer's digits")
+        return int(value)
+
+    def _fill(self, value: Json, schemas: list[Json]) -> Json:
+        if not schemas or not isinstance(value, dict | list):
+            return value
+        parts = self._expand(schemas, alternatives=False)
+        if isinstance(value, list):
+            return [self._fill(item, _of_item(parts, at)) for at, item in enumerate(value)]
+        filled = {key: self._fill(item, _of_property(parts, key)) for key, item in value.items()}
+        for part in parts:
+            for name, entry in _mapping(part, "properties").items():
+                if name not in filled and isinstance(entry, dict) and "default" in entry:
+                    filled[name] = self._normalise(entry["default"], [entry], f".{name}")
+        return filled
+
+    def _expand(self, schemas: list[Json], alternatives: bool = True) -> list[JsonObject]:
+        """These schemas, and each that they refer to or are made of."""
+        parts: dict[int, JsonObject] = {}
+        pending = list(schemas)
+        while pending:
+            schema = pending.pop()
+            if not isinstance(schema, dict) or id(schema) in parts:
+                continue
+            parts[id(schema)] = schema
+            if isinstance(schema.get("$ref"), str):
+                pending.append(self._resolve(schema["$ref"]))
+            for key in ("allOf", "anyOf", "oneOf") if alternatives else ("allOf",):
+                pending += _sequence(schema, key)
+            if alternatives:
+                pending += [schema[key] for key in ("then", "else") if key in schema]
+        return list(parts.values())
+
+    def _resolve(self, reference: str) -> Json:
+        target: Json = self._schema if re.match("#(/|$)", reference) else None
+        for step in unquote(reference).split("/")[1:]:
+            if isinstance(target, list):
+                target = {str(at): item for at, item in enumerate(target)}
+            target = (
+                target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+            )
+        return target
+
+
+def _mapping(schema: JsonObject, key: str) -> JsonObject:
+    value = schema.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _sequence(schema: JsonObject, key: str) -> list[Json]:
+    value = schema.get(key)
+    return value if isinstance(value, list) else []
+
+
+def _of_property(parts: list[JsonObject], name: str) -> list[Json]:
+    found = [_mapping(part, "properties").get(name, part.get("additionalProperties")) for part in parts]
+    return [schema for schema in found if schema]
+
+
+def _of_item(parts: list[JsonObject], index: int) -> list[Json]:
+    found = []
+    for part in parts:
+        prefix = _sequence(part, "prefixItems") or _sequence(part, "items")
+        found.append(prefix[index] if index < len(prefix) else part.get("items"))
+    return [schema for schema in found if schema]
+
+
+def _takes_integers(schema: JsonObject) -> bool:
+    choices = [*_sequence(schema, "enum"), schema.get("const")]
+    kinds = _sequence(schema, "type") or [schema.get("type")]
+    return "integer" in kinds or any(type(choice) is int for choice in choices)

@@ -1,0 +1,67 @@
+"""Tools that the calling application performs itself."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from app.config.fields import ToolName
+from app.config.parameters import check_parameters
+from app.domain.access import Access
+from app.domain.errors import Invalid
+from app.domain.values import JsonObject, clean, dump_json, shorten
+from app.tools.actions import ClientAction
+from app.tools.tool import Tool
+
+__all__ = ["ClientAction", "client_tool"]
+
+MAX_ENTRY_CHARACTERS = 100_000
+
+
+class _Function(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: ToolName
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    strict: bool | None = None  # OpenAI's flag; we enforce every schema
+    access: Access = Access.WRITE
+    icon: Annotated[str, Field(max_length=64)] | None = None
+
+
+def client_tool(entry: JsonObject) -> Tool:
+    """From an OpenAI `tools` entry or a bare function schema, plus `access` and `icon`. Raises Invalid."""
+    try:
+        function = _Function.model_validate(_flatten(entry))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].removeprefix("Value error, ")
+        raise Invalid(
+            f"A client tool's `{shorten(str(first['loc'][0]), 60)}` is not valid: {cause}."
+        ) from None
+    except ValueError as error:
+        raise Invalid(f"A client tool {error}.") from None
+    try:
+        return Tool(
+            name=function.name,
+            description=function.description or "",
+            access=function.access,
+            parameters=check_parameters(function.parameters or {}),
+            icon=function.icon,
+            action=ClientAction(),
+        )
+    except ValueError as error:
+        raise Invalid(f"The `parameters` of the client tool '{function.name}': {error}.") from None
+
+
+def _flatten(entry: JsonObject) -> JsonObject:
+    if not isinstance(entry, dict) or not isinstance(entry.get("function", {}), dict):
+        raise ValueError("should be an object, as should its `function`")
+    outer: JsonObject = clean(entry)
+    if len(dump_json(outer)) > MAX_ENTRY_CHARACTERS:
+        raise ValueError(f"can have at most {MAX_ENTRY_CHARACTERS} characters")
+    if outer.pop("type", "function") != "function":
+        raise ValueError('should have the `type` "function"')
+    inner: JsonObject = outer.pop("function", {})
+    if twice := [key for key in inner if outer.get(key, inner[key]) != inner[key]]:
+        raise ValueError(f"gives two values for `{shorten(twice[0], 60)}`")
+    return inner | outer

@@ -1,0 +1,137 @@
+"""Every device and tool, as one snapshot that a run keeps from start to end."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+
+from app.config.declarations import Declaration, declarations
+from app.config.document import Mistake
+from app.config.environment import Substituted
+from app.config.protocol_rules import check_protocol
+from app.config.schema import Config, FunctionConfig, Requirement, Verify
+from app.devices.device import Device, Discovered
+from app.domain.access import Access
+from app.tools.device_action import DeviceAction
+from app.tools.discovered import READABLE_PROTOCOLS, discovered_tools
+from app.tools.functions import configured_function
+from app.tools.tool import Tool, policy_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Registry:
+    tools: Mapping[str, Tool]
+    devices: Mapping[str, Device]
+    _tools_by_device: dict[str, list[str]] = field(init=False, repr=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for tool in self.tools.values():
+            for device in tool.devices:
+                self._tools_by_device.setdefault(device, []).append(tool.name)
+
+    def tools_of(self, device: str) -> tuple[str, ...]:
+        return tuple(self._tools_by_device.get(device, ()))
+
+    def reading(self, check: Requirement | Verify, device: str | None) -> tuple[Tool, Device | None]:
+        """The tool and the device that a check reads, for a call on `device`. Raises LookupError."""
+        tool = self.tools.get(check.read)
+        if tool is None or tool.access is not Access.READ:
+            raise LookupError(f"there is no read tool '{check.read}'")
+        if not tool.devices:
+            return tool, None
+        name = check.device or (device if tool.fleet else tool.devices[0])
+        if name is None or name not in tool.devices:
+            raise LookupError(f"'{check.read}' is not a tool of the device '{name}'")
+        return tool, self.devices[name]
+
+
+def build_registry(config: Config, discovered: Sequence[Discovered] = ()) -> Registry:
+    """Raises ConfigError for functions that do not load, and for nothing that was discovered."""
+    declared = {tool.name: tool for tool in declarations(config)}
+    found = {entry.device.name: entry for entry in reversed(discovered)}
+    devices = {name: _configured_device(config, name, found.get(name), declared) for name in config.devices}
+    devices |= {name: found[name].device for name in sorted(found) if name not in devices}
+
+    tools = _declared_tools(config, declared)
+    taken = {*declared, *config.agents}
+    for name in sorted(found):
+        replaced = name in config.devices and config.devices[name].declares_tools
+        if not replaced and found[name].device.protocol in READABLE_PROTOCOLS:
+            for tool in discovered_tools(devices[name], found[name].readable, taken):
+                tools.setdefault(tool.name, tool)
+    return Registry(MappingProxyType(tools), MappingProxyType(devices))
+
+
+def _declared_tools(config: Config, declared: Mapping[str, Declaration]) -> dict[str, Tool]:
+    tools, mistakes = {}, []
+    for name, tool in declared.items():
+        if isinstance(tool.entry, FunctionConfig):
+            try:
+                tools[name] = configured_function(tool.entry, config.folder)
+            except ValueError as error:
+                mistakes.append(Mistake(tool.location, str(error)))
+        elif tool.devices:
+            tools[name] = Tool(
+                name=name,
+                description=tool.entry.description,
+                parameters=tool.entry.parameters,
+                devices=tool.devices,
+                fleet=tool.fleet,
+                action=DeviceAction(tool.entry, None if tool.fleet else config.devices[tool.devices[0]].url),
+                **policy_of(tool.entry),
+            )
+    if mistakes:
+        raise config.document.error(mistakes)
+    return tools
+
+
+def _configured_device(
+    config: Config, name: str, found: Discovered | None, declared: Mapping[str, Declaration]
+) -> Device:
+    entry, stated = config.devices[name], config.protocol_of(name)
+    seen = found.device if found else Device(name)
+    protocol = stated or ("http" if entry.url and entry.declares_tools else seen.protocol)
+    device = Device(
+        name=name,
+        url=entry.url or seen.url,
+        protocol=protocol,
+        description=entry.description or seen.description,
+        headers=MappingProxyType(entry.headers),
+        shared_reads=entry.shared_reads,
+        proxy=() if "commandline" in (protocol, seen.protocol) else entry.proxy,
+        instructions=seen.instructions or _instructions(name, entry.proxy, declared),
+        phase=seen.phase,
+    )
+    if found and (conflict := _conflict(config, device, seen, declared)):
+        logger.error("The device '%s' will not be called: %s", name, conflict)
+        return replace(device, url=None)
+    return device
+
+
+def _conflict(
+    config: Config, device: Device, seen: Device, declared: Mapping[str, Declaration]
+) -> str | None:
+    """What would have been a mistake in the file, had the discovered protocol been known when it was read."""
+    if seen.protocol == "commandline" != device.protocol:
+        return f"it is a commandline deviceShifu, and as {device.protocol} its arguments would reach a shell"
+    for tool in declared.values():
+        if device.name in tool.devices:
+            for mistake in check_protocol(tool, device.name, device.protocol, declared):
+                return config.document.describe(mistake)
+    return None
+
+
+def _instructions(
+    device: str, proxy: tuple[str, ...], declared: Mapping[str, Declaration]
+) -> tuple[str, ...]:
+    """Those that the file names, for a device that discovery does not describe."""
+    paths = [
+        str(request.path.definition).removeprefix("/")
+        for tool in declared.values()
+        if device in tool.devices and not isinstance(tool.entry, FunctionConfig)
+        for request in (*tool.entry.requests, *tool.entry.final)
+        if request.path and request.path.is_constant and not isinstance(request.path.definition, Substituted)
+    ]
+    return tuple(dict.fromkeys(filter(None, [*paths, *proxy])))

@@ -1,0 +1,107 @@
+"""A tool: what a caller or a model is offered, the policy on it, and what it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.config.expressions import Expression, Template
+from app.config.schema import DEFAULT_TIMEOUT_SECONDS, Policy, Rate, Requirement, Verify
+from app.devices.device import Device
+from app.domain.access import Access
+from app.domain.messages import ToolOffer
+from app.domain.values import Json, JsonObject, digest
+from app.tools.actions import ClientAction, FunctionAction
+from app.tools.arguments import Arguments
+from app.tools.device_action import DeviceAction
+
+_MAX_DEVICE_DESCRIPTION = 120
+_MAX_OFFERS_KEPT = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Tool:
+    """Hashes by identity. Raises ValueError if `parameters` is not a valid JSON Schema."""
+
+    name: str
+    description: str
+    access: Access
+    parameters: JsonObject  # an object schema, without a fleet's `device`
+    action: DeviceAction | FunctionAction | ClientAction
+    icon: str | None = None
+    idempotent: bool = False
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    halt: bool = False
+    requires: tuple[Requirement, ...] = ()
+    verify: Verify | None = None
+    approval: bool | Expression = False
+    rate: Rate | None = None
+    devices: tuple[str, ...] = ()  # empty for functions and client tools
+    fleet: bool = False  # it comes from `types`, and a call names its `device`
+    digest: str = ""  # of the whole definition; worked out unless given
+
+    _arguments: Arguments = field(init=False, repr=False)
+    _offers: dict[tuple[tuple[str, str], ...], ToolOffer] = field(
+        init=False, repr=False, default_factory=dict
+    )
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_arguments", Arguments(self.parameters))
+        if not self.digest:
+            # A fleet that gains a device is the same tool, and its waiting approvals still stand.
+            left_out = ("digest", "devices") if self.fleet else ("digest",)
+            parts = {f.name: getattr(self, f.name) for f in fields(self) if f.init and f.name not in left_out}
+            object.__setattr__(self, "digest", digest(_definition(parts)))
+
+    def validate(self, arguments: JsonObject) -> JsonObject:
+        """The arguments, without a fleet's `device`, in their normal form. Raises InvalidArguments."""
+        args = self._arguments.validate(arguments)
+        if isinstance(self.action, FunctionAction):
+            self.action.signature.bind(args)
+        return args
+
+    def offer(self, devices: Sequence[Device] = ()) -> ToolOffer:
+        """For a caller who may reach these devices. The same devices give the same object."""
+        key = tuple((device.name, device.description) for device in devices if device.name in self.devices)
+        if key not in self._offers:
+            if len(self._offers) >= _MAX_OFFERS_KEPT:
+                self._offers.clear()
+            self._offers[key] = self._make_offer(key)
+        return self._offers[key]
+
+    def _make_offer(self, devices: tuple[tuple[str, str], ...]) -> ToolOffer:
+        notes = "; ".join(f"{name}: {_briefly(about)}" for name, about in devices if about.strip())
+        if not self.fleet:
+            description = f"{self.description}\nDevice {notes}".lstrip() if notes else self.description
+            return ToolOffer(self.name, description, self.parameters)
+        device = {
+            "type": "string",
+            "enum": [name for name, _ in devices],
+            "description": notes or "Which device.",
+        }
+        parameters = self.parameters | {
+            "properties": {"device": device} | self.parameters.get("properties", {}),
+            "required": ["device", *self.parameters.get("required", ())],
+        }
+        return ToolOffer(self.name, self.description, parameters)
+
+
+def policy_of(entry: Policy) -> dict[str, Any]:
+    """The fields that a configured entry gives its Tool."""
+    return {name: getattr(entry, name) for name in Policy.model_fields}
+
+
+def _briefly(description: str) -> str:
+    text = " ".join(description.split())
+    return text if len(text) <= _MAX_DEVICE_DESCRIPTION else f"{text[: _MAX_DEVICE_DESCRIPTION - 3]}..."
+
+
+def _definition(value: Any) -> Json:
+    if isinstance(value, Expression | Template | DeviceAction | FunctionAction | ClientAction):
+        return _definition(value.definition)
+    if isinstance(value, BaseModel | dict):
+        return {key: _definition(item) for key, item in dict(value).items()}
+    if isinstance(value, list | tuple):
+        return [_definition(item) for item in value]
+    return value
