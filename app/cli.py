@@ -3,6 +3,7 @@
 import typer
 
 from app.commands.check import check
+from app.commands.discover import discover
 from app.commands.init import init
 from app.commands.keys import keys
 
@@ -14,4 +15,5 @@ cli = typer.Typer(
 )
 cli.command()(init)
 cli.command()(check)
+cli.command()(discover)
 cli.add_typer(keys, name="keys")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.discovery.manifests import scan
+from tests.discovery.test_command import checked, checked_draft, switch_everything_on
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 EXPECTED = DATA / "shifu-manifests.json"
@@ -30,3 +31,16 @@ def test_each_example_gives_its_devices(folder):
         assert discovered.device.protocol == protocol.lower().replace("httpcommandline", "commandline")
         assert list(discovered.device.instructions) == (expected["instructions"] or [])
         assert set(discovered.readable) == reads
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_each_examples_draft_passes_check(folder, tmp_path):
+    devices, config = FOLDERS[folder]["devices"], tmp_path / "devicegate.yaml"
+    marks = [mark for device in devices for mark in device.get("read_write", {}).values()]
+    reachable = [device for device in devices if device["service"] and device["service"]["http_port"]]
+
+    offered = checked_draft(DATA / "shifu-manifests" / folder, config)
+
+    assert list(offered.values()) == ["read"] * marks.count("R")
+    switch_everything_on(config)
+    assert len(checked(config)) == sum(len(device["instructions"]) for device in reachable)

@@ -1,0 +1,86 @@
+"""`devicegate discover`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from app.config.schema import Config, DiscoveryConfig
+    from app.devices.discovery import Discovery
+
+
+def discover(
+    manifests: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Read this folder of manifests, not a cluster.")
+    ] = None,
+    namespaces: Annotated[
+        list[str] | None, typer.Option("--namespace", "-n", help="Look in this namespace; repeat for more.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print what GET /devices would.")] = False,
+) -> None:
+    """Find Shifu's devices and print a draft configuration."""
+    from app.config.loader import ConfigError, load_config
+    from app.config.schema import Config, DiscoveryConfig, KubernetesConfig
+    from app.config.settings import Settings
+    from app.devices.discovery.draft import draft
+    from app.tools.discovered import discovered_name
+
+    if manifests and namespaces:
+        raise typer.BadParameter("give --manifests or --namespace, not both")
+    source = None
+    if manifests:
+        source = DiscoveryConfig(manifests=manifests)
+    elif namespaces:
+        source = DiscoveryConfig(kubernetes=KubernetesConfig(namespaces=tuple(namespaces)))
+
+    path = Settings().config
+    try:
+        config = load_config(path) if (as_json or not source) and path.exists() else Config()
+        discovery = _scan(source or config.discovery or DiscoveryConfig(kubernetes=KubernetesConfig()))
+        text = (
+            _listing(config, discovery)
+            if as_json
+            else draft(discovery.linked, discovery.problems, discovered_name)
+        )
+    except ConfigError as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None
+    # As bytes, because the configuration is UTF-8 whatever the terminal's encoding.
+    typer.echo(text.encode(), nl=False)
+
+
+def _scan(source: "DiscoveryConfig") -> "Discovery":
+    """Prints the problems, and exits if the source could not be read at all."""
+    import asyncio
+
+    from app.devices.discovery import Discovery
+
+    logging.getLogger("app.devices.discovery").addHandler(logging.NullHandler())
+    discovery = Discovery(source)
+
+    async def once() -> None:
+        await discovery.scan(patience_seconds=None)
+        await discovery.close()
+
+    asyncio.run(once())
+    for problem in discovery.problems:
+        typer.echo(problem, err=True)
+    if discovery.outage:
+        raise typer.Exit(1)
+    return discovery
+
+
+def _listing(config: "Config", discovery: "Discovery") -> str:
+    from app.api.views import DeviceView
+    from app.tools.registry import build_registry
+
+    registry = build_registry(config, [linked.discovered for linked in discovery.linked])
+    views = [
+        DeviceView.of(device, tools=registry.tools_of(name), frozen=False, unsettled=False)
+        for name, device in sorted(registry.devices.items())
+    ]
+    page = {"data": [view.model_dump(mode="json") for view in views], "next_cursor": None}
+    return json.dumps(page, indent=2, ensure_ascii=False) + "\n"
