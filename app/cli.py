@@ -6,6 +6,7 @@ from app.commands.check import check
 from app.commands.discover import discover
 from app.commands.init import init
 from app.commands.keys import keys
+from app.commands.simulate import simulate
 
 cli = typer.Typer(
     help="Operate physical devices in plain language.",
@@ -15,5 +16,6 @@ cli = typer.Typer(
 )
 cli.command()(init)
 cli.command()(check)
+cli.command()(simulate)
 cli.command()(discover)
 cli.add_typer(keys, name="keys")
