@@ -37,7 +37,7 @@ class RunStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Run:
     """The unit that a replica owns. A direct call gets one too, with no session, that no route shows."""
 

@@ -88,6 +88,7 @@ class Change:
     """Committed whole or not at all, and safe to commit twice."""
 
     claim: Claim
+    run: Run
     version: int
     gate: Gate | None
     messages: Sequence[Message]

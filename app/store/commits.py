@@ -59,7 +59,7 @@ async def open_run_portably(db: Database, opening: Opening) -> datetime:
 async def commit_portably(db: Database, change: Change) -> Receipt:
     fenced = (
         select(runs.c.cancel_requested)
-        .where(runs.c.id == change.claim.run.id, runs.c.owner == change.claim.owner)
+        .where(runs.c.id == change.run.id, runs.c.owner == change.claim.owner)
         .where(runs.c.version <= change.version)
         .with_for_update(key_share=True)
     )
@@ -83,7 +83,7 @@ async def _pass_gate(db: Database, connection: AsyncConnection, change: Change, 
     if gate.stoppable and (stop := await stops.in_force(connection, gate.device, change.claim.began_at)):
         return stop
     # Locks come first: whatever their last holder did to the device is then visible.
-    taken = await _take_locks(db, connection, gate, change.claim.run.id)
+    taken = await _take_locks(db, connection, gate, change.run.id)
     refusal = None
     if gate.settled and await _is_unsettled(connection, gate.settled):
         refusal = Refusal.UNSETTLED
@@ -132,7 +132,7 @@ async def _within_rate(db: Database, connection: AsyncConnection, rate: RateLimi
 
 
 async def _write_run(db: Database, connection: AsyncConnection, change: Change) -> None:
-    run = change.claim.run
+    run = change.run
     values: dict[str, Any] = {column: getattr(run, column) for column in PROGRESS}
     if pause := change.pause:
         values |= {
@@ -149,7 +149,7 @@ async def _write_run(db: Database, connection: AsyncConnection, change: Change) 
 
 
 async def _write_messages(db: Database, connection: AsyncConnection, change: Change) -> None:
-    session_id = change.claim.run.session_id
+    session_id = change.run.session_id
     if change.messages:
         await connection.execute(
             db.insert(messages).on_conflict_do_nothing(),

@@ -110,7 +110,7 @@ async def open_run(db: Database, opening: Opening) -> datetime:
 
 
 async def commit(db: Database, change: Change) -> Receipt:
-    run, gate = change.claim.run, change.gate
+    run, gate = change.run, change.gate
     [row] = await db.raw_rows(
         _COMMIT,
         run.id,

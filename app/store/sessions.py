@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, bindparam, delete, func, insert, select
 from app.domain.errors import Conflict
 from app.domain.ids import now
 from app.domain.messages import Message
-from app.domain.runs import Session
+from app.domain.runs import Run, Session
 from app.store import attachments, idempotency, one_statement
 from app.store.changes import Idempotency
 from app.store.database import Database, HotQuery
@@ -87,6 +87,17 @@ async def window(db: Database, id: str, tokens: int, anchor: int | None = None) 
     """The messages from `tokens` before `anchor` (by default the last message) to the end."""
     rows = await db.hot_rows(_WINDOW, session_id=id, tokens=tokens, anchor=anchor)
     return [message_from(row) for row in rows]
+
+
+async def texts_of_run(db: Database, run: Run) -> dict[str, str]:
+    """What the model has written in this run, by message id."""
+    query = select(messages.c.id, messages.c.content).where(
+        messages.c.session_id == run.session_id,
+        messages.c.position > run.position,
+        messages.c.run_id == run.id,
+        messages.c.role == "assistant",
+    )
+    return {row["id"]: row["content"] for row in await db.rows(query) if row["content"]}
 
 
 async def transcript(db: Database, id: str, after: int, limit: int) -> list[Message]:

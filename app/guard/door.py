@@ -1,0 +1,177 @@
+"""The one door. Every tool call, from a model, REST or MCP, is performed here or not at all."""
+
+import asyncio
+from dataclasses import replace
+
+from app.domain.access import Access
+from app.domain.calls import CallStatus, Reading, ToolCall
+from app.domain.errors import Error, InvalidArguments, Unavailable
+from app.domain.ids import new_id, now
+from app.domain.values import JsonObject
+from app.guard import exchange, readings
+from app.guard.admission import admit
+from app.guard.attempt import Attempt, Ending, records_of
+from app.guard.denials import REFUSALS, Denied
+from app.guard.halts import send_halt
+from app.guard.journal import Journal, Lost
+from app.guard.locks import Hold
+from app.guard.plant import Plant
+from app.guard.recovery import recover
+from app.guard.scope import Order, Scope
+from app.guard.sequence import Sequence
+from app.store import calls
+from app.store.changes import Gate, Refusal, Upload
+from app.tools.images import BadImage, inspect_image
+
+_PROMPT_PATIENCE_SECONDS = 1.0
+
+
+class Guard:
+    def __init__(self, plant: Plant) -> None:
+        self._plant = plant
+
+    async def perform(self, journal: Journal, scope: Scope, call: ToolCall) -> ToolCall:
+        """Take a recorded call from wherever it stands to its end, or to a wait, and commit it so.
+
+        Raises `Lost`, or `Leaving` with nothing sent.
+        """
+        if call.is_waiting:
+            return await self._keep(journal, _unanswered(call, journal.cancelled))
+        if call.is_write and call.cleared_at:
+            return await self._keep(journal, await recover(self._plant, journal, scope.registry, call))
+        try:
+            order = scope.check(call)
+            attempt = Attempt(self._plant, journal, scope.registry, order, _planned(call, order))
+        except Denied as denial:
+            return await self._keep(journal, call.denied(denial.error))
+
+        journal.record(attempt.call)
+        hold = Hold(self._plant.turnstile, journal, order.tool.timeout_seconds)
+        wanted = False
+        try:
+            await self._attempt(attempt, hold, scope)
+            if journal.has_changes:
+                wanted = (await journal.persist()).wanted
+        except Lost:
+            await self._keep_late_result(journal, call.id)
+            raise
+        finally:
+            hold.close(wanted=wanted)
+        return journal.calls[call.id]
+
+    async def read_for_prompt(
+        self, journal: Journal, scope: Scope, name: str, device: str | None, arguments: JsonObject
+    ) -> Reading:
+        """A reading that needs no tool grant, and does not wait long for its device."""
+        hold = Hold(self._plant.turnstile, journal, _PROMPT_PATIENCE_SECONDS)
+        holder = new_id("read")
+        try:
+            order = _prompt_order(scope, name, device, arguments)
+            device = order.device_name
+            if order.device and not order.device.shared_reads:
+                await hold.pass_gate(Gate(holder, locks=(order.device.name,)))
+            ending = await readings.fetch(self._plant, journal, order)
+        except Denied as denial:
+            ending = Ending(CallStatus.DENIED, denial.error)
+        except Unavailable as outage:
+            ending = Ending(CallStatus.FAILED, Error(outage.code, outage.detail))
+        finally:
+            try:
+                if hold.devices:
+                    journal.released.append(holder)
+                    await journal.persist()
+            finally:
+                hold.close()
+        return Reading("system_prompt", name, device, arguments, ending.output, ending.error)
+
+    async def _attempt(self, attempt: Attempt, hold: Hold, scope: Scope) -> None:
+        try:
+            await admit(attempt, hold, scope)
+        except Denied as denial:
+            attempt.journal.record(attempt.call.denied(denial.error))
+            return
+        if attempt.call.status is not CallStatus.RUNNING:
+            return
+        ending = await self._keep_image(attempt, await self._act(attempt))
+        attempt.journal.record(attempt.ended(await readings.verify(attempt, ending)))
+
+    async def _act(self, attempt: Attempt) -> Ending:
+        if attempt.order.plan is None:
+            await attempt.journal.confirm_owner()
+            return await exchange.run_function(attempt.journal, attempt.order)
+        if attempt.order.tool.halt:
+            return await send_halt(attempt)
+        return await Sequence(attempt).send()
+
+    async def _keep_image(self, attempt: Attempt, ending: Ending) -> Ending:
+        if ending.image is None:
+            return ending
+        try:
+            attachment = await asyncio.to_thread(
+                inspect_image, ending.image, self._plant.settings.max_image_pixels
+            )
+        except BadImage as error:
+            return replace(ending, status=CallStatus.FAILED, error=Error("bad_image", str(error)))
+        attempt.journal.uploads.append(Upload(attachment, ending.image, attempt.call.id))
+        attempt.update(attachments=(attachment,))
+        return ending
+
+    async def _keep(self, journal: Journal, call: ToolCall) -> ToolCall:
+        journal.record(call)
+        await journal.persist()
+        return call
+
+    async def _keep_late_result(self, journal: Journal, id: str) -> None:
+        """What we heard and could no longer commit is the best evidence for whoever resolves the call."""
+        call = journal.calls[id]
+        stored = next((each.requests for each in journal.committed.calls if each.id == id), ())
+        heard = [request for request in call.requests if request.status_code and request not in stored]
+        late: JsonObject = {}
+        if heard:
+            late = {"status_code": heard[-1].status_code, "reply": heard[-1].reply, "requests": heard}
+        elif call.ended_at and not call.requests:
+            late = {"status": call.status, "output": call.output, "error": call.error}
+        if late and call.is_write and call.cleared_at:
+            await journal.patiently(lambda: calls.keep_late_result(self._plant.db, id, {**late, "at": now()}))
+
+
+def _planned(call: ToolCall, order: Order) -> ToolCall:
+    """The record with exactly what would be sent. Raises `Denied` if that is not what was approved."""
+    tool, requests = order.tool, records_of(order.plan)
+    approved = [(request.method, request.url, request.body) for request in call.requests]
+    same = tool.digest == call.tool_digest and approved == [(r.method, r.url, r.body) for r in requests]
+    if call.approved_by and not same:
+        raise Denied(Error("expired", "The tool's definition changed after this call was made."))
+    return replace(
+        call,
+        status=CallStatus.QUEUED,
+        device=order.device_name,
+        access=tool.access,
+        arguments={"device": order.device_name, **order.args} if tool.fleet else order.args,
+        tool_digest=tool.digest,
+        requests=requests,
+        cleared_at=None,
+    )
+
+
+def _unanswered(call: ToolCall, cancelled: bool) -> ToolCall:
+    """The end of a call whose run was woken with no decision on it."""
+    error = REFUSALS[Refusal.CANCELLED] if cancelled else Error("expired", "No answer came in time.")
+    if call.status is CallStatus.AWAITING_APPROVAL:
+        return call.denied(error)
+    return call.ended(CallStatus.UNKNOWN if call.is_write else CallStatus.FAILED, error=error)
+
+
+def _prompt_order(scope: Scope, name: str, device: str | None, arguments: JsonObject) -> Order:
+    tool = scope.registry.tools.get(name)
+    if tool is None or tool.access is not Access.READ:
+        raise Denied(Error("unknown_tool", f"There is no read tool named {name!r}."))
+    if tool.approval or tool.requires or tool.rate:
+        raise Denied(Error("forbidden", f"{name} has a policy, which a prompt's reading cannot satisfy."))
+    device = device or (tool.devices[0] if tool.devices and not tool.fleet else None)
+    if tool.devices and not (device in tool.devices and device and scope.reaches(device)):
+        raise Denied(Error("forbidden", "The device is outside this session."))
+    try:
+        return Order.of(tool, scope.registry.devices.get(device or ""), arguments)
+    except InvalidArguments as error:
+        raise Denied(Error("invalid_arguments", str(error))) from error

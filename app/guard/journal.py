@@ -1,0 +1,241 @@
+"""The owner's hold on one run: it gathers changes, and commits them behind the run's fence."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from app.devices.requests import Reply
+from app.domain.calls import ToolCall
+from app.domain.errors import Unavailable
+from app.domain.messages import Message
+from app.domain.runs import Report, RunStatus
+from app.domain.values import JsonObject
+from app.store import commits, runs
+from app.store.changes import Change, Claim, Gate, Pause, Receipt, Refusal, Upload
+from app.store.database import Database
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.2
+_OWNER_CHECK_SECONDS = 0.25
+
+
+class Lost(Exception):
+    """Another replica has adopted the run. Nothing more may be sent or committed for it."""
+
+
+class Leaving(Exception):
+    """This replica is shutting down, and the run stands where another can take it up."""
+
+
+class Journal:
+    def __init__(
+        self,
+        db: Database,
+        claim: Claim,
+        lease_until: float,
+        on_commit: Callable[[Sequence[ToolCall]], None],
+    ) -> None:
+        self.claim = claim
+        self.run = claim.run
+        self.calls: dict[str, ToolCall] = {}
+        self.committed = Report(claim.run, ())
+        self.knows_calls = False  # until `take_up`
+        self.deadline = time.monotonic() + claim.seconds_left
+        self.lease_until = lease_until  # by our clock, and never later than the database has it
+        self.outside_seconds = 0.0  # spent on models and devices
+        self.last_reply: Reply | None = None  # whole, for the raw proxy
+
+        self.cancelled = claim.cancel_requested
+        self.lost = False
+        self.leaving = False
+        self.movable = True  # False while a Python frame is part of the run's state
+
+        self.messages: list[Message] = []
+        self.uploads: list[Upload] = []
+        self.withheld: list[int] = []
+        self.released: list[str] = []
+        self.agent_state: JsonObject | None = None
+        self._changed_calls: dict[str, ToolCall] = {}
+        self._holders: set[str] = set()
+
+        self._db = db
+        self._on_commit = on_commit
+        self._version = 0
+        self._committing = asyncio.Lock()
+        self._woken = asyncio.Event()
+        self._interruptions: set[asyncio.Timeout] = set()
+        self._background: set[asyncio.Task[Any]] = set()
+
+    # What is to be committed
+
+    def take_up(self, calls: Sequence[ToolCall], holders: Collection[str] = ()) -> None:
+        """Start from calls that are stored already. Locks that no call holds are freed."""
+        self.calls = {call.id: call for call in calls}
+        self.committed = Report(self.run, calls)
+        self.knows_calls = True
+        self._holders.update(holders)
+        self.released += [holder for holder in holders if holder not in self.calls]
+
+    def update(self, **progress: Any) -> None:
+        self.run = replace(self.run, **progress)
+
+    def record(self, call: ToolCall) -> None:
+        self.calls[call.id] = self._changed_calls[call.id] = call
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self._changed_calls or self.messages or self.released)
+
+    # Committing
+
+    async def commit(
+        self, gate: Gate | None = None, call: ToolCall | None = None, pause: Pause | None = None
+    ) -> Receipt:
+        """Commit all that is gathered, and `call` with it, if the gate allows; else nothing.
+
+        Raises `Lost`, or `Unavailable`, after which `call` counts as not recorded.
+        """
+        async with self._committing:
+            if gate and gate.locks:
+                self._holders.add(gate.holder)
+            change = self._gather(gate, call, pause)
+            try:
+                receipt = await commits.commit(self._db, change)
+            except BaseException:
+                if call:  # the commit may have landed, so the next one must put the record back
+                    self.record(self.calls[call.id])
+                raise
+            if receipt.refusal is Refusal.LOST:
+                self.signal(lost=True)
+                raise Lost
+            if receipt.refusal is Refusal.CANCELLED:
+                self.signal(cancelled=True)
+            if receipt.refusal is None:
+                self._settle(change, call)
+            return receipt
+
+    async def persist(self) -> Receipt:
+        """Commit, however long the database is away."""
+        return await self.patiently(self.commit)
+
+    def persist_soon(self) -> None:
+        """Commit without waiting for it, where a device must not depend on the database."""
+
+        async def attempt() -> None:
+            with suppress(Lost, Unavailable):  # the next commit carries the same changes
+                await self.commit()
+
+        self.in_background(attempt())
+
+    async def patiently(self, action: Callable[[], Awaitable[T]]) -> T:
+        while True:
+            with suppress(Unavailable):
+                return await action()
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def in_background(self, work: Awaitable[None]) -> asyncio.Task[None]:
+        task: asyncio.Task[None] = asyncio.ensure_future(work)  # type: ignore[assignment]
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+    def _gather(self, gate: Gate | None, call: ToolCall | None, pause: Pause | None) -> Change:
+        self._version += 1
+        calls = list(({**self._changed_calls, call.id: call} if call else self._changed_calls).values())
+        done = [each.id for each in calls if each.id in self._holders and (each.ended_at or each.is_waiting)]
+        return Change(
+            self.claim,
+            replace(self.run, status=RunStatus.WAITING) if pause else self.run,
+            self._version,
+            gate,
+            self.messages[:],
+            calls,
+            self.released + done,
+            self.uploads[:],
+            self.withheld[:],
+            self.agent_state,
+            pause,
+        )
+
+    def _settle(self, change: Change, gated: ToolCall | None) -> None:
+        """Forget what this commit carried, and keep what was gathered while it was under way."""
+        del self.messages[: len(change.messages)]
+        del self.uploads[: len(change.uploads)]
+        del self.withheld[: len(change.withheld)]
+        self.released = [holder for holder in self.released if holder not in change.released]
+        self._holders.difference_update(change.released)
+        if gated:
+            self.record(gated)
+        for call in change.calls:
+            if self._changed_calls[call.id] is call:
+                del self._changed_calls[call.id]
+        calls = {call.id: call for call in (*self.committed.calls, *change.calls)}
+        self.committed = Report(change.run, list(calls.values()))
+        self._on_commit(change.calls)
+
+    # Being told to stop
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def signal(self, *, cancelled: bool = False, lost: bool = False, leaving: bool = False) -> None:
+        self.cancelled |= cancelled
+        self.lost |= lost
+        self.leaving |= leaving and self.movable
+        if self.cancelled or self.lost or self.leaving:
+            self._interrupt()
+
+    def expire(self) -> None:
+        """Move the deadline to now."""
+        self.deadline = time.monotonic()
+        self._interrupt()
+
+    def check_owner(self) -> None:
+        """Call before starting anything new. Raises `Lost` or `Leaving`."""
+        if self.lost:
+            raise Lost
+        if self.leaving and not self.cancelled and self.seconds_left > 0:
+            raise Leaving
+
+    async def confirm_owner(self) -> None:
+        """Raise `Lost` if the run is known to be adopted. Asks, briefly, only once the lease has run out."""
+        if not self.lost and time.monotonic() >= self.lease_until:
+            await asyncio.wait([self.in_background(self._ask_owner())], timeout=_OWNER_CHECK_SECONDS)
+        if self.lost:
+            raise Lost
+
+    def wake(self) -> None:
+        self._woken.set()
+        self._woken.clear()
+
+    async def sleep(self, seconds: float) -> None:
+        """Sleep until woken or signalled, for at most this long."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._woken.wait()
+
+    @asynccontextmanager
+    async def interruptible(self) -> AsyncIterator[None]:
+        """For work that may be dropped halfway: raises TimeoutError on a signal or at the deadline."""
+        async with asyncio.timeout(self.seconds_left) as timeout:
+            self._interruptions.add(timeout)
+            try:
+                yield
+            finally:
+                self._interruptions.discard(timeout)
+
+    def _interrupt(self) -> None:
+        self.wake()
+        for timeout in self._interruptions:
+            if not timeout.expired():
+                timeout.reschedule(0)
+
+    async def _ask_owner(self) -> None:
+        with suppress(Unavailable):
+            owners = await runs.owners_of(self._db, [self.run.id])
+            self.signal(lost=owners.get(self.run.id) != self.claim.owner)

@@ -1,0 +1,50 @@
+"""Ends a write that a dead replica had cleared. It is never continued or sent again, `finally` aside."""
+
+from contextlib import suppress
+
+from app.devices.device import Device
+from app.devices.requests import DeviceRequest
+from app.domain.calls import CallStatus, RequestState, ToolCall
+from app.domain.errors import Error
+from app.guard import readings
+from app.guard.attempt import Attempt, Ending
+from app.guard.denials import Denied
+from app.guard.journal import Journal
+from app.guard.plant import Plant
+from app.guard.scope import Order, Scope, scope_of
+from app.guard.sequence import FINALLY_FAILED, send_finally
+from app.tools.registry import Registry
+from app.domain.access import LOCAL
+
+_INTERRUPTED = Error("interrupted", "The gateway stopped during this call, which may or may not have acted.")
+
+
+async def recover(plant: Plant, journal: Journal, registry: Registry, call: ToolCall) -> ToolCall:
+    # Stopping a device and reading it back need no grant, whatever became of the key.
+    order = _order_if_unchanged(scope_of(registry, LOCAL), call)
+    error = _INTERRUPTED
+    if call.device:
+        device = registry.devices.get(call.device) or Device(call.device)
+        call, stopped = await send_finally(plant, journal, call, device, order)
+        error = error if stopped else FINALLY_FAILED
+    if order is None:
+        function = call.name if call.name in registry.tools else None
+        return call.ended(CallStatus.UNKNOWN, error=error, unsettles=call.device or function)
+
+    whole = error is _INTERRUPTED and _went_out_whole(order, call)
+    attempt = Attempt(plant, journal, registry, order, call)
+    return attempt.ended(await readings.verify(attempt, Ending(CallStatus.UNKNOWN, error, whole=whole)))
+
+
+def _order_if_unchanged(scope: Scope, call: ToolCall) -> Order | None:
+    with suppress(Denied):
+        order = scope.check(call)
+        if order.tool.digest == call.tool_digest:
+            return order
+    return None
+
+
+def _went_out_whole(order: Order, call: ToolCall) -> bool:
+    """A closing wait counts as cut, since nothing records that it ran to its end."""
+    ends_in_a_wait = order.plan is not None and not isinstance(order.plan.steps[-1], DeviceRequest)
+    return not ends_in_a_wait and all(request.state is not RequestState.NOT_SENT for request in call.requests)

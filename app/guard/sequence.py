@@ -1,0 +1,181 @@
+"""Sends a tool's requests in order, each write cleared first, and then its `finally`."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from app.config.schema import DEFAULT_TIMEOUT_SECONDS
+from app.devices.device import Device
+from app.devices.requests import DeviceRequest, Outcome, Reply
+from app.domain.calls import CallStatus, RequestState, ToolCall
+from app.domain.errors import Error, Unavailable
+from app.guard import exchange
+from app.guard.attempt import Attempt, Ending
+from app.guard.denials import REFUSALS, run_is_over
+from app.guard.journal import Journal
+from app.guard.plant import Plant
+from app.guard.scope import Order
+from app.store import stops
+from app.store.changes import Gate
+
+_WATCH_SECONDS = 0.1
+_REPEAT_SECONDS = 0.2
+# How long a clearing may keep a pulse's "off" waiting.
+_HURRIED_CLEARING_SECONDS = 1.0
+
+_NO_DATABASE = Error("database_unavailable", "The database was away, so the next request was not sent.")
+FINALLY_FAILED = Error("finally_failed", "A `finally` request was never accepted. The device may still be on.")
+
+
+class Sequence:
+    def __init__(self, attempt: Attempt, first_index: int = 0) -> None:
+        assert attempt.order.device and attempt.order.plan
+        self._attempt = attempt
+        self._device = attempt.order.device
+        self._plan = attempt.order.plan
+        self._first_index = first_index  # of our requests in the record; a repeated halt has a second set
+        self._accepted = 0
+        self._last_reply: Reply | None = None
+
+    async def send(self) -> Ending:
+        ending = await self._send_steps()
+        attempt = self._attempt
+        if ending.status is CallStatus.DENIED or self._never_began():
+            self._withdraw_finally()
+        elif self._plan.final:
+            attempt.journal.persist_soon()
+            attempt.call, accepted = await send_finally(
+                attempt.plant, attempt.journal, attempt.call, self._device, attempt.order
+            )
+            if not accepted:
+                return Ending(CallStatus.UNKNOWN, FINALLY_FAILED, acted=ending.acted)
+        return ending
+
+    async def _send_steps(self) -> Ending:
+        attempt, steps = self._attempt, self._plan.steps
+        for number, step in enumerate(steps, start=1):
+            if not isinstance(step, DeviceRequest):
+                if stop := await self._wait(step.seconds):
+                    return self._stopped(stop)
+                continue
+            index = self._first_index + self._accepted
+            if attempt.call.requests[index].state is RequestState.NOT_SENT and (stop := await self._clear(index)):
+                return self._stopped(stop)
+            if error := await self._send(index, step):
+                return self._failed(error, was_last=number == len(steps))
+        assert self._last_reply
+        return exchange.result_of(attempt.order, self._last_reply)
+
+    async def _send(self, index: int, request: DeviceRequest) -> Error | None:
+        attempt = self._attempt
+        await attempt.journal.confirm_owner()
+        reply = self._last_reply = attempt.journal.last_reply = await exchange.send(
+            attempt.plant, attempt.journal, attempt.call.name, self._device, request
+        )
+        error = exchange.objection(attempt.order, reply)
+        attempt.update_request(index, exchange.answered(attempt.call.requests[index], reply, error is None))
+        self._accepted += error is None
+        return error
+
+    async def _clear(self, index: int) -> Error | None:
+        """Commit that a request is about to be sent, or say why it may not be."""
+        attempt = self._attempt
+        journal, call, tool = attempt.journal, attempt.call, attempt.order.tool
+        if not call.is_write:
+            attempt.call = attempt.cleared(index)
+            return run_is_over(journal)
+        # Nothing stops a halt that has begun.
+        gate = None if tool.halt else Gate(call.id, call.device, stoppable=True)
+        patience_seconds = _HURRIED_CLEARING_SECONDS if self._plan.final else tool.timeout_seconds
+        try:
+            async with asyncio.timeout(patience_seconds):
+                while not (stop := gate and run_is_over(journal)):
+                    with suppress(Unavailable):
+                        refusal = (await journal.commit(gate, attempt.cleared(index))).refusal
+                        attempt.call = journal.calls[call.id]
+                        return refusal and REFUSALS[refusal]
+                    if self._plan.final:
+                        return _NO_DATABASE
+                    await asyncio.sleep(_REPEAT_SECONDS)
+        except TimeoutError:
+            return _NO_DATABASE
+        return stop
+
+    async def _wait(self, seconds: float) -> Error | None:
+        """Wait by our own clock, so that a database outage delays nothing. Returns what cut the wait."""
+        journal = self._attempt.journal
+        ends_at = time.monotonic() + seconds
+        journal.persist_soon()
+        if self._attempt.order.tool.halt:
+            await asyncio.sleep(seconds)
+            return None
+        found: list[Error] = []
+        waiting = True
+
+        async def watch() -> None:
+            while waiting and not found:
+                with suppress(Unavailable):
+                    if stop := await stops.look(self._attempt.plant.db, self._device.name, journal.claim.began_at):
+                        found.append(REFUSALS[stop])
+                        journal.wake()
+                await asyncio.sleep(_WATCH_SECONDS)
+
+        if self._attempt.call.is_write:
+            journal.in_background(watch())
+        while (left := ends_at - time.monotonic()) > 0 and not (found or journal.lost or run_is_over(journal)):
+            await journal.sleep(min(left, journal.seconds_left))
+        waiting = False
+        await journal.confirm_owner()
+        return None if left <= 0 else found[0] if found else run_is_over(journal)
+
+    def _stopped(self, stop: Error) -> Ending:
+        if not self._accepted:
+            return Ending(CallStatus.DENIED, stop)
+        return Ending(CallStatus.PARTIAL if self._attempt.call.is_write else CallStatus.FAILED, stop, acted=True)
+
+    def _failed(self, error: Error, was_last: bool) -> Ending:
+        assert self._last_reply
+        outcome = self._last_reply.outcome
+        if not self._attempt.call.is_write:
+            return Ending(CallStatus.FAILED, error)
+        if outcome is Outcome.UNCLEAR:
+            return Ending(CallStatus.UNKNOWN, error, whole=was_last)
+        if self._accepted:
+            return Ending(CallStatus.PARTIAL, error, acted=True)
+        if outcome is Outcome.UNREACHED and not self._first_index:
+            self._attempt.update(cleared_at=None)
+        return Ending(CallStatus.FAILED, error, acted=outcome is Outcome.ACCEPTED)
+
+    def _never_began(self) -> bool:
+        reply = self._last_reply
+        return not self._accepted and reply is not None and reply.outcome in (Outcome.REFUSED, Outcome.UNREACHED)
+
+    def _withdraw_finally(self) -> None:
+        for index, request in enumerate(self._attempt.call.requests):
+            if request.final and request.state is RequestState.CLEARED:
+                self._attempt.update_request(index, replace(request, state=RequestState.NOT_SENT))
+
+
+async def send_finally(
+    plant: Plant, journal: Journal, call: ToolCall, device: Device, order: Order | None
+) -> tuple[ToolCall, bool]:
+    """Send each `finally` request that is not recorded as accepted, until it is. Needs no database.
+
+    They come from the record, so an adopter can send them even if the tool has changed since.
+    """
+    timeout_seconds = order.tool.timeout_seconds if order else DEFAULT_TIMEOUT_SECONDS
+    requests = list(call.requests)
+    for index, record in enumerate(call.requests):
+        request = DeviceRequest(record.method, record.url, record.body, record.content_type, timeout_seconds)
+        give_up_at = time.monotonic() + timeout_seconds
+        while record.final and not record.accepted:
+            await journal.confirm_owner()
+            reply = await exchange.send(plant, journal, call.name, device, request)
+            record = requests[index] = exchange.answered(record, reply, not exchange.objection(order, reply))
+            call = replace(call, requests=tuple(requests))
+            journal.record(call)
+            if record.accepted or time.monotonic() + _REPEAT_SECONDS >= give_up_at:
+                break
+            await asyncio.sleep(_REPEAT_SECONDS)
+    return call, all(record.accepted for record in requests if record.final)

@@ -1,0 +1,200 @@
+"""What a caller may do with sessions and their runs."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from app.domain.access import Caller, Mode, Role
+from app.domain.errors import Forbidden, Invalid, NotFound, Problem
+from app.domain.ids import new_id, time_of
+from app.domain.messages import Message
+from app.domain.runs import Run, Session
+from app.domain.values import JsonObject
+from app.guard.scope import Scope, scope_of
+from app.runs.advance import Footing, history_tokens
+from app.runs.output import OutputSchema
+from app.runs.runner import Runner
+from app.runs.services import Services
+from app.runs.transcript import place
+from app.store import idempotency, runs, sessions
+from app.store.changes import Idempotency, Upload
+from app.store.database import Duplicate
+from app.tools.client_tools import client_tool
+from app.tools.images import BadImage, inspect_image
+
+MAX_IMAGES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class NewMessage:
+    text: str
+    images: Sequence[bytes] = ()
+    tool_choice: str = "auto"
+    response_schema: JsonObject | None = None
+    mode: Mode | None = None
+    metadata: JsonObject = field(default_factory=dict)
+    streams: bool = False  # someone will want the model's text as it arrives
+    history: Sequence[Message] = ()  # earlier turns that the caller kept itself
+
+
+def require(caller: Caller, role: Role) -> None:
+    if not caller.has(role):
+        raise Forbidden(f"This needs a key with the role {role}.")
+
+
+class Conversations:
+    def __init__(self, services: Services, runner: Runner) -> None:
+        self._services = services
+        self._db = services.db
+        self._runner = runner
+
+    async def create(self, caller: Caller, session: Session, key: Idempotency | None = None) -> Session:
+        """Store the session, or return the one that this key made. An empty `model` means the default."""
+        require(caller, Role.OPERATOR)
+        try:
+            session = self._checked_session(caller, session)
+            await sessions.create(self._db, session, key)
+        except (Duplicate, Invalid):
+            if id := await idempotency.created_by(self._db, key):
+                return await self.session(caller, id)
+            raise
+        return session
+
+    async def session(self, caller: Caller, id: str) -> Session:
+        session = await sessions.get(self._db, id)
+        if session is None or not _may_read(caller, session.caller):
+            raise NotFound("There is no such session.")
+        return session
+
+    async def delete(self, caller: Caller, id: str) -> None:
+        _check_may_stop(caller, (await self.session(caller, id)).caller)
+        await sessions.remove(self._db, id, caller.name)
+
+    async def run(self, caller: Caller, id: str) -> Run:
+        run = await runs.get(self._db, id)
+        if run is None or run.session_id is None or not _may_read(caller, run.caller):
+            raise NotFound("There is no such run.")
+        return run
+
+    async def cancel(self, caller: Caller, id: str) -> None:
+        _check_may_stop(caller, (await self.run(caller, id)).caller)
+        asked_at = time.monotonic()
+        if claim := await runs.request_cancel(self._db, id, self._services.settings.lease_seconds):
+            self._runner.resume(claim, asked_at)
+        elif live := self._runner.live.get(id):
+            live.journal.signal(cancelled=True)
+
+    async def post(
+        self, caller: Caller, session_id: str, message: NewMessage, key: Idempotency | None = None
+    ) -> str:
+        """Start a run and return its id, or the id of the run that this key started."""
+        run_id = new_id("run")  # its time is when the run began
+        session = await self.session(caller, session_id)
+        require(caller, Role.OPERATOR)
+        if session.caller != caller.name:
+            raise Forbidden("Only the key that made a session can post to it.")
+        while True:
+            try:
+                await self._start(run_id, session, message, key)
+            except (Duplicate, Problem) as error:
+                if earlier := await idempotency.created_by(self._db, key):
+                    return earlier
+                if isinstance(error, Problem):
+                    raise
+                if active := await sessions.active_runs(self._db, [session.id]):
+                    raise sessions.busy(active[session.id]) from None
+                # Another run came and went, or the session was deleted.
+                session = await self.session(caller, session_id)
+            else:
+                return run_id
+
+    async def _start(self, id: str, session: Session, message: NewMessage, key: Idempotency | None) -> None:
+        self._runner.check_room()
+        mode = message.mode or session.mode
+        run = Run(id, session.id, session.caller, time_of(id), mode, message.metadata, message.tool_choice)
+        scope = self._services.scope_for(run, session)
+        self._check_message(session, scope, message)
+        uploads = [await self._upload(session, image) for image in message.images]
+
+        messages = await sessions.window(self._db, session.id, history_tokens(self._services, session))
+        known = len(messages)
+        attachments = tuple(upload.attachment for upload in uploads)
+        for new in (*message.history, Message("user", message.text or None, attachments=attachments)):
+            messages.append(place(new, id, messages))
+        run = replace(run, position=messages[-1].position, response_schema=message.response_schema)
+        if session.agent and known:  # its state must be that of the last message we saw, or newer
+            session = await sessions.get(self._db, session.id) or session
+        live = await self._runner.open(run, key, messages=messages[known:], uploads=uploads)
+        live.streams = message.streams
+        self._runner.start(live, Footing(scope, session, messages))
+
+    async def _upload(self, session: Session, image: bytes) -> Upload:
+        try:
+            attachment = await asyncio.to_thread(inspect_image, image, self._services.settings.max_image_pixels)
+        except BadImage as error:
+            raise Invalid(f"An image in `content` cannot be used: {error}", code="bad_image") from None
+        return Upload(attachment, image, session.id)
+
+    def _checked_session(self, caller: Caller, session: Session) -> Session:
+        services = self._services
+        models = list(services.config.models)
+        if not models:
+            raise Invalid("No model is configured, so tools can only be called directly.")
+        if session.model and session.model not in models:
+            raise Invalid(f"There is no model {session.model!r}. Choose one of: {', '.join(models)}.")
+        keys_scope = scope_of(services.registry, caller)
+        for name in session.tools or ():
+            if name not in keys_scope.granted:
+                raise Invalid(f"This key has no tool {name!r}. GET /tools lists those that it has.")
+        for name in session.devices or ():
+            if name not in services.registry.devices or not caller.may_reach(name):
+                raise Invalid(f"This key has no device {name!r}. GET /devices lists those that it has.")
+        names = [client_tool(entry).name for entry in session.client_tools[: services.settings.max_tools + 1]]
+        for name in names:
+            if name in services.registry.tools or names.count(name) > 1:
+                raise Invalid(f"The client tool {name!r} has the name of another tool. Rename it.")
+        run = Run("", session.id, caller.name, session.created_at, session.mode)
+        self._check_offer(session, services.scope_for(run, session))
+        return session if session.model else replace(session, model=models[0])
+
+    def _check_offer(self, session: Session, scope: Scope) -> None:
+        limit = self._services.settings.max_tools
+        if session.agent is None and len(scope.offers) > limit:
+            raise Invalid(
+                f"The model would be offered {len(scope.offers)} tools, and the limit is {limit}."
+                " Narrow the session with `tools` or `devices`.",
+                code="too_many_tools",
+            )
+        if session.agent is not None:
+            if session.agent not in self._services.agents or not scope.caller.may_use(session.agent):
+                raise Invalid(f"This key has no agent {session.agent!r}.")
+
+    def _check_message(self, session: Session, scope: Scope, message: NewMessage) -> None:
+        self._check_offer(session, scope)
+        limit = self._services.settings.max_message_characters
+        if len(message.text) > limit:
+            raise Invalid(f"`content` has more than {limit} characters.", code="message_too_long")
+        if not (message.text.strip() or message.images):
+            raise Invalid("`content` is empty.")
+        if scope.mode.is_wider_than(session.mode):
+            raise Invalid(f"A message cannot widen its session's mode from {session.mode} to {scope.mode}.")
+        if message.tool_choice not in ("auto", "none"):
+            offered = [offer.name for offer in scope.offers]
+            if not offered or message.tool_choice not in ("required", *offered):
+                raise Invalid(f"`tool_choice` is {message.tool_choice!r}, but no such tool is on offer.")
+        if message.response_schema is not None:
+            OutputSchema(message.response_schema)
+        model = self._services.config.models.get(session.model)
+        if message.images and (session.agent or not (model and model.vision)):
+            raise Invalid("This session's model or agent takes no images.")
+        if len(message.images) > MAX_IMAGES:
+            raise Invalid(f"A message can hold at most {MAX_IMAGES} images.")
+
+
+def _may_read(caller: Caller, owner: str) -> bool:
+    return caller.has(Role.AUDITOR) or (caller.name == owner and caller.has(Role.OPERATOR))
+
+
+def _check_may_stop(caller: Caller, owner: str) -> None:
+    require(caller, Role.OPERATOR if caller.name == owner else Role.ADMIN)

@@ -1,0 +1,139 @@
+"""The loop: look at the transcript and do the next thing, until the model has answered."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from app.domain.ids import new_id
+from app.domain.messages import Message, ToolOffer
+from app.domain.runs import RunStatus
+from app.guard.journal import Journal
+from app.llm.model import Fault, ModelError, ModelReply, ModelRequest
+from app.runs.batch import perform_calls, record_calls
+from app.runs.output import OutputSchema
+from app.runs.results import result_message
+from app.runs.services import Answer, Stopped, Turn, failure
+from app.runs.transcript import BYTES_PER_TOKEN, Transcript
+from app.telemetry import metrics
+
+_ANSWER_TOKENS = 4096
+
+
+def check_may_go_on(journal: Journal) -> None:
+    """Raises `Stopped`, `Lost` or `Leaving`."""
+    journal.check_owner()
+    if journal.cancelled:
+        raise Stopped(RunStatus.CANCELLED)
+    if journal.seconds_left > 0:
+        return
+    if journal.leaving or journal.claim.seconds_left <= 0:
+        raise failure("interrupted", "The gateway stopped during this run, and it was too late to go on.")
+    raise failure("deadline", "The run did not end within DEVICEGATE_MAX_RUN_SECONDS.")
+
+
+async def answer_proposals(turn: Turn, transcript: Transcript) -> None:
+    """If the model's last message asked for calls, end them and add their results. Raises `Waiting`."""
+    if ids := [proposal.id for proposal in transcript.messages[-1].proposals]:
+        for call in await perform_calls(turn.services.guard, turn.live.journal, turn.scope, ids):
+            transcript.add(result_message(call, turn.services.settings.max_result_characters))
+
+
+@dataclass(slots=True)
+class Loop:
+    turn: Turn
+    transcript: Transcript
+    system: str
+    tools: Sequence[ToolOffer]
+    tool_choice: str = "auto"
+    output_schema: OutputSchema | None = None
+    public: bool = True  # followers of the run see the model's text
+
+    _correction: Sequence[Message] = ()  # sent once and never stored: the caller did not say it
+    _retried: bool = False
+    _shrunk_to_tokens: int | None = None
+
+    async def converse(self) -> Answer:
+        """Raises `Waiting`, `Stopped`, `Lost` or `Leaving`, each time with every call accounted for."""
+        journal, settings = self.turn.live.journal, self.turn.services.settings
+        while True:
+            await answer_proposals(self.turn, self.transcript)
+            check_may_go_on(journal)
+            if journal.run.model_calls >= settings.max_model_calls:
+                raise failure("step_limit", f"No answer after {settings.max_model_calls} model calls.")
+            if len(journal.calls) > settings.max_tool_calls:
+                raise failure("step_limit", f"The model asked for over {settings.max_tool_calls} tool calls.")
+            reply = await self._ask()
+            if reply and reply.message.proposals:
+                self.transcript.add(reply.message)
+                record_calls(journal, self.turn.scope, reply, settings.max_tool_calls, self.tool_choice != "none")
+            elif reply and (answer := self._accept(reply.message)):
+                return answer
+
+    def _accept(self, message: Message) -> Answer | None:
+        """The answer, or None if it does not fit and the model gets its one retry."""
+        try:
+            output = self.output_schema and self.output_schema.read(message.content)
+        except ValueError as error:
+            if not self._retried:
+                self._retried = True
+                self._correction = [message, Message("user", f"That does not fit the schema: {error}")]
+                return None
+            self.transcript.add(message)
+            raise failure("invalid_output", f"The answer does not fit the schema: {error}") from None
+        self.transcript.add(message)
+        return Answer(message.content, output)
+
+    async def _ask(self) -> ModelReply | None:
+        """One model call. None if it was interrupted, or is to be made again with a smaller window."""
+        live, name = self.turn.live, self.turn.session.model
+        journal, model = live.journal, self.turn.services.models.get(name)
+        if model is None:
+            raise failure("model_error", f"The model {name!r} is not in the configuration.")
+        request = await self._request()
+        check_may_go_on(journal)
+        message_id = new_id("msg")
+        on_text = partial(live.write, message_id) if self.public and live.streams else None
+        started = time.monotonic()
+        try:
+            async with journal.interruptible():
+                reply = await model.reply(request, on_text)
+        except TimeoutError:
+            return None
+        except ModelError as error:
+            self._recover_or_fail(error, request)
+            return None
+        finally:
+            seconds = time.monotonic() - started
+            journal.outside_seconds += seconds
+            metrics.MODEL_SECONDS.labels(name).observe(seconds)
+
+        metrics.TOKENS.labels(name, "input").inc(reply.usage.input_tokens)
+        metrics.TOKENS.labels(name, "output").inc(reply.usage.output_tokens)
+        journal.update(usage=journal.run.usage + reply.usage, model_calls=journal.run.model_calls + 1)
+        reply.message.id = message_id
+        self._correction = ()
+        if self.public and reply.message.content and message_id not in live.texts:
+            live.write(message_id, reply.message.content)
+        return reply
+
+    async def _request(self) -> ModelRequest:
+        config = self.turn.services.config.models[self.turn.session.model]
+        schema = self.output_schema
+        system = f"{self.system}\n\n{schema.instruction}".lstrip() if schema else self.system
+        fixed_tokens = (len(system) + self.turn.scope.offered_characters) // BYTES_PER_TOKEN
+        tokens = config.context_tokens - fixed_tokens - min(_ANSWER_TOKENS, config.context_tokens // 4)
+        messages = await self.transcript.window(self._shrunk_to_tokens or tokens, config.vision)
+        messages += self._correction
+        is_first_step = len(self.transcript.turn) == 1 and not self._retried
+        # A choice that is forced on every step would never let the model answer.
+        tool_choice = self.tool_choice if is_first_step or self.tool_choice == "none" else "auto"
+        return ModelRequest(system, messages, self.tools, tool_choice, schema and schema.schema)
+
+    def _recover_or_fail(self, error: ModelError, request: ModelRequest) -> None:
+        if error.fault is Fault.OVERFLOW and self._shrunk_to_tokens is None:
+            self._shrunk_to_tokens = max(1, sum(message.tokens for message in request.messages) // 2)
+            return
+        if error.fault is not Fault.OTHER:
+            self.transcript.withhold_input()
+        raise failure("content_filter" if error.fault is Fault.CONTENT_FILTER else "model_error", str(error))

@@ -1,0 +1,37 @@
+"""An answer that must fit a caller's `response_schema`."""
+
+import re
+
+import jsonschema_rs
+
+from app.domain.errors import Invalid
+from app.domain.values import Json, JsonObject, dump_json, parse_json, shorten
+from app.config.parameters import compile_schema
+
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
+
+
+class OutputSchema:
+    def __init__(self, schema: JsonObject) -> None:
+        """Raises `Invalid`."""
+        self.schema = schema
+        try:
+            self._validator = compile_schema(schema)
+        except ValueError as error:
+            raise Invalid(f"`response_schema` is not a usable JSON Schema: {error}") from None
+
+    @property
+    def instruction(self) -> str:
+        return f"Give your final answer as JSON alone, valid by this JSON Schema: {dump_json(self.schema)}"
+
+    def read(self, answer: str | None) -> Json:
+        """Raises ValueError, saying why the answer does not fit."""
+        text = (answer or "").strip()
+        fenced = _FENCED.fullmatch(text)
+        # Through our own encoder, so that NaN is judged as the string that it would be stored as.
+        value = parse_json(dump_json(parse_json(fenced[1] if fenced else text)))
+        try:
+            self._validator.validate(value)
+        except jsonschema_rs.ValidationError as error:
+            raise ValueError(shorten(error.message, 500)) from None
+        return value

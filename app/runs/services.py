@@ -1,0 +1,78 @@
+"""What runs are made with. Built once at start-up."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+
+from app.config.schema import Config
+from app.config.settings import Settings
+from app.domain.access import Caller
+from app.domain.errors import Error
+from app.domain.runs import Run, RunStatus, Session
+from app.domain.values import Json
+from app.guard.door import Guard
+from app.guard.scope import Scope, scope_of
+from app.llm.model import Model
+from app.runs.live import LiveRun
+from app.store.database import Database
+from app.tools.client_tools import client_tool
+from app.tools.registry import Registry
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    content: str | None
+    output: Json = None
+
+
+class Waiting(Exception):
+    """The run is committed as waiting, on an approver or on the caller."""
+
+
+class Stopped(Exception):
+    """The run cannot go on to an answer."""
+
+    def __init__(self, status: RunStatus, error: Error | None = None) -> None:
+        super().__init__(error.message if error else status)
+        self.status = status
+        self.error = error
+
+
+def failure(code: str, message: str) -> Stopped:
+    return Stopped(RunStatus.FAILED, Error(code, message))
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One run of a session, with the snapshot of the registry that it keeps throughout."""
+
+    services: "Services"
+    live: LiveRun
+    session: Session
+    scope: Scope
+
+
+# Answers a message's text, or raises `Stopped`.
+Agent = Callable[[Turn, str], Awaitable[Answer]]
+
+
+@dataclass(slots=True)
+class Services:
+    settings: Settings
+    config: Config
+    db: Database
+    guard: Guard
+    models: Mapping[str, Model]
+    callers: Mapping[str, Caller]  # by name
+    registry: Registry  # replaced whole when discovery finds a change
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+
+    def scope_for(self, run: Run, session: Session | None = None) -> Scope:
+        """By the key as it is now: one that was narrowed or removed since the run began stays so."""
+        caller = self.callers.get(run.caller) or Caller(run.caller, frozenset())
+        if session is None:
+            return scope_of(self.registry, caller, run.mode)
+        scope = scope_of(self.registry, caller, run.mode, session.tools, session.devices)
+        if not session.client_tools:
+            return scope
+        tools = map(client_tool, session.client_tools)
+        return scope.with_tools(tool for tool in tools if tool.name not in self.registry.tools)

@@ -1,0 +1,42 @@
+"""JSON logs. They carry ids, names and statuses; arguments, replies and text stay in the database."""
+
+import logging
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from app.domain.values import Json, clean_text, dump_json
+
+# Tasks inherit it, so a run's lines name the request that started it.
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+_logger = logging.getLogger("app")
+
+
+def log(event: str, level: int = logging.INFO, *, error: BaseException | None = None, **fields: Json) -> None:
+    if _logger.isEnabledFor(level):
+        # Made by hand, to skip the walk up the stack that `Logger.log` does for each line.
+        exc_info = error and (type(error), error, error.__traceback__)
+        _logger.handle(_logger.makeRecord("app", level, "", 0, event, (), exc_info, extra={"fields": fields}))
+
+
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC),
+            "level": record.levelname.lower(),
+            "event": clean_text(record.getMessage()),
+            "request_id": request_id.get(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            line["exception"] = clean_text(self.formatException(record.exc_info))
+        return dump_json({key: value for key, value in line.items() if value is not None})
+
+
+def log_as_json(level: str) -> None:
+    """Libraries only get to warn: below that, they log URLs and bodies."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_JsonFormatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    _logger.setLevel(level.upper())

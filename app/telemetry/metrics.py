@@ -1,0 +1,22 @@
+"""What `/metrics` shows. Labels come only from the configuration and from enums, so they are bounded."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+
+# The `tool` label of calls whose names a model or a caller made up.
+OTHER_TOOL = "(other)"
+
+RUNS = Counter("devicegate_runs", "Runs that ended.", ["status"])
+TOOL_CALLS = Counter("devicegate_tool_calls", "Tool calls that ended.", ["tool", "access", "status"])
+TOKENS = Counter("devicegate_tokens", "Tokens that providers reported.", ["model", "direction"])
+MODEL_SECONDS = Histogram("devicegate_model_seconds", "Time of one model call.", ["model"], buckets=_SECONDS)
+DEVICE_SECONDS = Histogram(
+    "devicegate_device_seconds", "Time of one device request.", ["tool"], buckets=_SECONDS
+)
+OWN_SECONDS = Histogram(
+    "devicegate_own_seconds", "Time of a run that went to neither a model nor a device.", buckets=_SECONDS
+)
+ACTIVE_RUNS = Gauge("devicegate_active_runs", "Runs that this replica is advancing.")
+WAITING_APPROVALS = Gauge("devicegate_waiting_approvals", "Calls that await approval, on all replicas.")
+UNRESOLVED_CALLS = Gauge("devicegate_unresolved_calls", "Calls that a person must resolve, on all replicas.")
