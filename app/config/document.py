@@ -47,13 +47,20 @@ class Document:
         return self.lines.get(location, 1)
 
     def describe(self, mistake: Mistake) -> str:
-        entry = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in mistake.location)
+        entry = "".join(map(_step, mistake.location))
         cause = f"{entry[1:]}: {mistake.cause}" if entry else mistake.cause
         return clean_text(f"{self.path}:{self.line_of(mistake.location)}: {cause}")
 
     def error(self, mistakes: Iterable[Mistake]) -> ConfigError:
         ordered = sorted(dict.fromkeys(mistakes), key=lambda mistake: self.line_of(mistake.location))
         return ConfigError("\n".join(map(self.describe, ordered)))
+
+
+def _step(part: str | int) -> str:
+    # In `{secret:abc}`, with its space forgotten, the secret is part of the key.
+    return (
+        f"[{part}]" if isinstance(part, int) else "." + re.sub(r"([:=\s]).+", r"\1...", part, flags=re.DOTALL)
+    )
 
 
 def read_document(path: Path) -> tuple[Document, Json, list[Mistake]]:

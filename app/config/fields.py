@@ -28,11 +28,13 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_unset(cls, data: Any) -> Any:
-        """An empty `${NAME:-}` leaves an optional key unset."""
+        """An empty `${NAME:-}` leaves an optional key unset. Not a list: no `devices` would mean all."""
         if not isinstance(data, dict):
             return data
         optional = {
-            field.alias or name for name, field in cls.model_fields.items() if not field.is_required()
+            field.alias or name
+            for name, field in cls.model_fields.items()
+            if not field.is_required() and not isinstance(field.default, tuple)
         }
         return {
             key: value

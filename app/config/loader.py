@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from app.config.crosschecks import cross_check
-from app.config.document import ConfigError, Mistake, read_document
+from app.config.document import ConfigError, Location, Mistake, read_document
 from app.config.fields import Section, suggest
 from app.config.schema import Config, Policy
 
@@ -60,13 +62,36 @@ def _cause(details: ErrorDetails) -> str:
     if details["type"] == "value_error":
         return str(details["ctx"]["error"])
     if details["type"] == "extra_forbidden":
-        return _unknown_key(str(details["loc"][-1]))
+        return _unknown_key(details["loc"])
     return _CAUSES.get(details["type"]) or details["msg"].removeprefix("Input ")
 
 
-def _unknown_key(key: str) -> str:
-    sections = [*Section.__subclasses__(), *Policy.__subclasses__()]
-    keys = {field.alias or name for section in sections for name, field in section.model_fields.items()}
-    if key in keys:
+def _unknown_key(location: Location) -> str:
+    key, expected = str(location[-1]), _keys_of(_section_at(location[:-1]))
+    if any(key in _keys_of(section) for section in (*Section.__subclasses__(), *Policy.__subclasses__())):
         return "is an unknown key here; check its indentation"
-    return f"is an unknown key{suggest(key, keys)}"
+    if ":" in key:
+        return "is an unknown key; a colon needs a space after it"
+    return f"is an unknown key{suggest(key, expected)}"
+
+
+def _section_at(location: Location) -> type[Section]:
+    section: type[Section] = Config
+    parts = iter(location)
+    for part in parts:
+        annotation = _keys_of(section)[str(part)].annotation
+        if get_origin(annotation) in (dict, list, tuple):
+            next(parts)  # an entry's name or number
+        section = next(_sections_in(annotation))
+    return section
+
+
+def _sections_in(annotation: Any) -> Iterator[type[Section]]:
+    if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Section):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _sections_in(argument)
+
+
+def _keys_of(section: type[Section]) -> dict[str, FieldInfo]:
+    return {field.alias or name: field for name, field in section.model_fields.items()}

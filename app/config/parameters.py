@@ -1,10 +1,34 @@
 """A tool's JSON Schema, checked when it is declared and compiled without reaching the network."""
 
+from difflib import get_close_matches
 from typing import NoReturn
 
 import jsonschema_rs
 
 from app.domain.values import JsonObject, shorten
+
+_HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_HOLD_SCHEMAS = (
+    *_HOLD_NAMED_SCHEMAS,
+    *("items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+)
+_LIMITS = (
+    *_HOLD_SCHEMAS,
+    *(
+        "type",
+        "enum",
+        "const",
+        "required",
+        "pattern",
+        "format",
+        "multipleOf",
+        "uniqueItems",
+        "additionalItems",
+    ),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"),
+    *("minItems", "maxItems", "minProperties", "maxProperties"),
+)
+_SHORT_FORMS = {"min": "minimum", "max": "maximum"}
 
 
 def compile_schema(schema: JsonObject) -> jsonschema_rs.Validator:
@@ -31,6 +55,23 @@ def check_parameters(schema: JsonObject) -> JsonObject:
         raise ValueError("should be a JSON Schema with `type: object`")
     schema = {"type": "object", "properties": {}} | schema
     compile_schema(schema)
+    return schema
+
+
+def check_spelling(schema: JsonObject) -> JsonObject:
+    """Raises ValueError for a misspelt limit, which JSON Schema would ignore without a word."""
+    for key, value in schema.items():
+        meant = [_SHORT_FORMS[key]] if key in _SHORT_FORMS else get_close_matches(key, _LIMITS, 1, cutoff=0.8)
+        if meant and key not in _LIMITS and not key.startswith("x-"):
+            raise ValueError(
+                f"'{key}' is no JSON Schema keyword and would limit nothing (did you mean '{meant[0]}'?)"
+            )
+        if key in _HOLD_SCHEMAS:
+            named = key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict)
+            inner = list(value.values()) if named else value
+            for part in inner if isinstance(inner, list) else [inner]:
+                if isinstance(part, dict):
+                    check_spelling(part)
     return schema
 
 

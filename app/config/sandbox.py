@@ -18,6 +18,7 @@ from app.domain.values import Json, dump_json, shorten
 GLOBALS = {"range": safe_range}
 ESCAPE = "escape values with"  # a key in the context that no template can spell
 
+_ABOUT_UNDEFINED = ("default", "d", "defined", "undefined")
 _MAX_REPEAT = 100_000
 _MAX_POWER_BITS = 4096
 _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
@@ -49,6 +50,12 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return obj[argument]
         except (TypeError, LookupError):
             return self.undefined(f"{shorten(repr(argument), 60)} is undefined")
+
+    def call_test(self, name: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+        # How filters such as `rejectattr` test the values that they look up.
+        return super().call_test(
+            name, value if name in _ABOUT_UNDEFINED else _checked(value), *args, **kwargs
+        )
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         # An argument or a reply must not be able to ask for a gigabyte.
@@ -113,25 +120,24 @@ class Checks(NodeTransformer):
         node = super().generic_visit(node)
         if isinstance(node, nodes.Call) or _asks_if_defined(node):
             node.node = _unchecked(node.node)  # type: ignore[attr-defined]
+        if isinstance(node, nodes.Output):  # `as_text` checks these, and allows an `if` without `else`
+            node.nodes = [_unchecked(child) for child in node.nodes]
         if isinstance(node, nodes.Name) and node.ctx != "load":
             return node
         if isinstance(node, nodes.Filter) and node.node is None:  # a {% filter %} block
             return node
-        if isinstance(node, nodes.Name | nodes.Getattr | nodes.Getitem | nodes.Filter | nodes.Call):
+        if isinstance(
+            node, nodes.Name | nodes.Getattr | nodes.Getitem | nodes.Filter | nodes.Call | nodes.CondExpr
+        ):
             return nodes.Filter(node, "_checked", [], [], None, None)
         return node
 
 
 def _asks_if_defined(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Filter | nodes.Test) and node.name in {
-        "default",
-        "d",
-        "defined",
-        "undefined",
-    }
+    return isinstance(node, nodes.Filter | nodes.Test) and node.name in _ABOUT_UNDEFINED
 
 
-def _unchecked(node: nodes.Node | None) -> nodes.Node | None:
+def _unchecked(node: Any) -> Any:
     return node.node if isinstance(node, nodes.Filter) and node.name == "_checked" else node
 
 

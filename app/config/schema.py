@@ -34,7 +34,7 @@ from app.config.fields import (
     Url,
     seeing,
 )
-from app.config.parameters import check_defaults, check_parameters
+from app.config.parameters import check_defaults, check_parameters, check_spelling
 from app.config.sandbox import Source
 from app.domain.access import Access, Role
 from app.domain.values import Json
@@ -76,7 +76,9 @@ def _for_each(value: Json) -> Template | Expression:
 _ReadArguments = Annotated[Template, AfterValidator(seeing("args")), AfterValidator(_mapping)]
 _OfRequest = Annotated[Template, AfterValidator(seeing("args", "item"))]
 _OfReply = Annotated[Expression, AfterValidator(seeing("args", "status", "text", "json", "age_seconds"))]
-_Parameters = Annotated[FreeForm, AfterValidator(check_parameters), AfterValidator(check_defaults)]
+_Parameters = Annotated[
+    FreeForm, AfterValidator(check_parameters), AfterValidator(check_spelling), AfterValidator(check_defaults)
+]
 _Secret = Annotated[SecretStr, BeforeValidator(lambda text: text.strip() if isinstance(text, str) else text)]
 _MayBeEmpty = BeforeValidator(lambda value: {} if value is None else value)
 
