@@ -102,7 +102,11 @@ class Adapter:
 
     async def _receive(self, response: httpx2.Response, listener: _Listener | None) -> Draft:
         reader = self._dialect.reader()
-        if response.is_success and "text/event-stream" in response.headers.get("content-type", ""):
+        if (
+            listener
+            and response.is_success
+            and "text/event-stream" in response.headers.get("content-type", "")
+        ):
             return await _read_events(reader, response, listener)
         text = (await response.aread()).decode("utf-8-sig", "replace")
         if not response.is_success:
@@ -147,7 +151,7 @@ class Adapter:
             log.warning("Model '%s' called no tool in spite of tool_choice.", self._name)
 
 
-async def _read_events(reader: Reader, response: httpx2.Response, listener: _Listener | None) -> Draft:
+async def _read_events(reader: Reader, response: httpx2.Response, listener: _Listener) -> Draft:
     async for event in httpx2.EventSource(response, _MAX_EVENT_BYTES):
         if event.data.strip() in ("", "[DONE]"):
             continue
@@ -155,8 +159,7 @@ async def _read_events(reader: Reader, response: httpx2.Response, listener: _Lis
             text = reader.feed(_parse(event.data))
         except _WRONG_SHAPE:
             raise failures.no_completion(event.data) from None
-        if listener:
-            listener(text)
+        listener(text)
     return _ended(reader)
 
 

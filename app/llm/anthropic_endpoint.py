@@ -3,7 +3,8 @@
 import anthropic
 import httpx2
 
-from app.llm.endpoint import LIMITS, TIMEOUT, Address, unreachable
+from app.llm.endpoint import Address, unreachable
+from app.llm.transport import AiohttpClient
 
 _DEFAULT_HEADERS = ("content-type", "user-agent", "anthropic-version")
 
@@ -30,8 +31,8 @@ class AnthropicEndpoint:
             api_key="unused",
             base_url=address.url,
             max_retries=0,
-            timeout=TIMEOUT,
-            http_client=anthropic.DefaultAioHttpClient(limits=LIMITS, follow_redirects=False),
+            timeout=None,
+            http_client=AiohttpClient(address.url),
         )
 
     async def post(self, body: bytes, stream: bool) -> httpx2.Response:

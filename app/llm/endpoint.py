@@ -10,11 +10,6 @@ import httpx2
 from app.config.schema import ModelConfig
 from app.llm.failures import Failure, Remedy
 
-# Every run may be waiting for the model at once, so only the limit on runs bounds the connections.
-LIMITS = httpx2.Limits(max_connections=0, keepalive_expiry=30)
-# The adapter bounds the whole attempt.
-TIMEOUT = httpx2.Timeout(None, connect=10)
-
 _SHORTEST_SECRET = 6
 _VENDORS = {
     "openai": ("OPENAI", "https://api.openai.com/v1"),

@@ -4,8 +4,12 @@ import httpx2
 import openai
 
 from app.config.schema import ModelConfig
-from app.llm.endpoint import LIMITS, TIMEOUT, Address, unreachable
+from app.llm.endpoint import Address, unreachable
 from app.llm.entra import Entra
+from app.llm.transport import AiohttpClient
+
+# Stated because the SDK makes a deep copy of each default on every request. The adapter retries and times.
+_OPTIONS: openai.RequestOptions = {"max_retries": 0, "timeout": None, "params": {}, "security": {}}
 
 
 class _Client(openai.AsyncOpenAI):
@@ -31,9 +35,7 @@ class OpenAIEndpoint:
             api_key="unused",
             admin_api_key="",
             base_url=address.url,
-            max_retries=0,
-            timeout=TIMEOUT,
-            http_client=openai.DefaultAioHttpClient(limits=LIMITS, follow_redirects=False),
+            http_client=AiohttpClient(address.url),
         )
 
     @property
@@ -54,7 +56,7 @@ class OpenAIEndpoint:
                 self._url_text,
                 cast_to=httpx2.Response,
                 content=body,
-                options={"headers": headers},
+                options={**_OPTIONS, "headers": headers},
                 stream=stream,
             )
         except openai.APIStatusError as error:

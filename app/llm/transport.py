@@ -1,0 +1,95 @@
+"""The HTTP client that the SDKs are given: aiohttp, behind the two methods of httpx2's client that they call.
+
+The SDKs' own aiohttp client passes each request through httpx2's cookies, auth flows, redirects and
+decoders as well, which costs more CPU than the request.
+"""
+
+import urllib.request
+from collections.abc import AsyncIterator
+from typing import Any
+
+import aiohttp
+import httpx2
+
+_CONNECT_SECONDS = 10
+_KEEPALIVE_SECONDS = 30
+_READ_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
+
+
+class AiohttpClient(httpx2.AsyncClient):
+    """Posts to one URL. Follows no redirect, which could carry the key elsewhere, and repeats nothing."""
+
+    def __init__(self, url: httpx2.URL) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
+        self._url = url
+        self._url_text = str(url)
+        # Every run may be waiting for the model at once, so only the limit on runs bounds the connections.
+        connector = aiohttp.TCPConnector(
+            limit=0,
+            keepalive_timeout=_KEEPALIVE_SECONDS,
+            ssl=httpx2.create_ssl_context() if url.scheme == "https" else True,
+        )
+        self._session = aiohttp.ClientSession(
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
+            proxy=_proxy_for(url),
+        )
+
+    def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:
+        body = httpx2.ByteStream(parts["content"])
+        return httpx2.Request(method, self._url, headers=parts["headers"], stream=body)
+
+    async def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
+        try:
+            response = await self._session.post(
+                self._url_text,
+                data=request.read(),
+                headers=request.headers.multi_items(),
+                allow_redirects=False,
+            )
+            content = None if stream else await response.read()
+        except aiohttp.ClientError as error:
+            raise httpx2.NetworkError(_describe(error), request=request) from None
+        headers = [
+            (name, value)
+            for name in _READ_HEADERS
+            if (value := response.headers.get(name)) and value.isascii()
+        ]
+        body = _Body(response) if stream else None
+        return httpx2.Response(
+            response.status, headers=headers, content=content, stream=body, request=request
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+
+class _Body(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            async for chunk in self._response.content.iter_any():
+                yield chunk
+        except aiohttp.ClientError as error:
+            raise httpx2.ReadError(_describe(error)) from None
+
+    async def aclose(self) -> None:
+        self._response.release()  # closes the connection if the body is unread, which stops the generation
+
+
+def _proxy_for(url: httpx2.URL) -> str | None:
+    """Read once. With `trust_env`, aiohttp would look it up in a thread for every request."""
+    return (
+        None
+        if urllib.request.proxy_bypass(url.netloc.decode())
+        else urllib.request.getproxies().get(url.scheme)
+    )
+
+
+def _describe(error: aiohttp.ClientError) -> str:
+    # The full text of a response error has the URL, and a proxy's URL may hold a password.
+    text = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+    return text or type(error).__name__
