@@ -1,0 +1,167 @@
+"""`devicegate demo`. Its imports wait until it runs, to keep the other commands quick."""
+
+import os
+import signal
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from enum import StrEnum
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from app.commands.simulate import LOG_ENTRIES, cannot_listen
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+    from app.config.schema import Config
+    from app.config.settings import Settings
+    from app.simulator import Simulator
+
+HOST = "127.0.0.1"
+DEFAULT_PORT = 8000
+
+
+class Api(StrEnum):
+    CHAT = "chat"
+    RESPONSES = "responses"
+
+
+def demo(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, show_default="8000; any free port with --once")
+    ] = None,
+    once: Annotated[
+        bool, typer.Option("--once", help="Exit after the scenario, with 0 if the bench ended as asked.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(help="A real model, reached through OPENAI_* or AZURE_OPENAI_* variables.")
+    ] = None,
+    api: Annotated[Api, typer.Option(help="The API that the model speaks.")] = Api.CHAT,
+    no_vision: Annotated[bool, typer.Option("--no-vision", help="Send the model no images.")] = False,
+) -> None:
+    """Operate a simulated bench by conversation, then keep serving."""
+    port = port if port is not None else 0 if once else DEFAULT_PORT
+    choices = {"api": api.value, "vision": not no_vision} | (_real_model(model) if model else {})
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    succeeded = False
+    try:
+        with ExitStack() as stack:
+            try:
+                listener = stack.enter_context(socket.create_server((HOST, port)))
+            except OSError as error:
+                raise cannot_listen(HOST, port, error) from None
+            folder = stack.enter_context(TemporaryDirectory(prefix="devicegate-demo-"))
+            succeeded = _run(listener, _settings(folder), choices, once=once)
+    except KeyboardInterrupt:
+        succeeded = not once
+    raise typer.Exit(0 if succeeded else 1)
+
+
+def _real_model(name: str) -> dict[str, Any]:
+    variable = os.environ.get
+    if endpoint := variable("AZURE_OPENAI_ENDPOINT"):
+        return {
+            "provider": "azure",
+            "model": name,
+            "base_url": endpoint,
+            "api_key": variable("AZURE_OPENAI_API_KEY") or None,
+            "api_version": variable("AZURE_OPENAI_API_VERSION") or variable("OPENAI_API_VERSION") or None,
+        }
+    base_url, key = variable("OPENAI_BASE_URL") or None, variable("OPENAI_API_KEY") or None
+    if not (base_url or key):
+        raise _fail(
+            "--model needs OPENAI_API_KEY or OPENAI_BASE_URL, or else AZURE_OPENAI_ENDPOINT and "
+            "AZURE_OPENAI_API_KEY."
+        )
+    return {"model": name, "base_url": base_url, "api_key": key}
+
+
+def _settings(folder: str) -> "Settings":
+    from pydantic import SecretStr, ValidationError
+
+    from app.config.settings import Settings
+
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        causes = (f"DEVICEGATE_{str(cause['loc'][0]).upper()}: {cause['msg']}" for cause in error.errors())
+        raise _fail("\n".join(causes)) from None
+    defaults = {"database_url": SecretStr(f"sqlite:///{folder}/demo.db"), "log_level": "error"}
+    unset = {name: value for name, value in defaults.items() if name not in settings.model_fields_set}
+    return settings.model_copy(update=unset)
+
+
+def _config(simulator: "Simulator", choices: dict[str, Any]) -> "Config":
+    from pydantic import ValidationError
+
+    from app.config.loader import STARTER, load_config
+    from app.config.schema import ModelConfig
+
+    os.environ.update(BENCH_URL=simulator.url, MODEL="stand-in", MODEL_URL=simulator.model_url, MODEL_KEY="")
+    config = load_config(STARTER)
+    [(name, stand_in)] = config.models.items()
+    try:
+        model = ModelConfig.model_validate({"model": stand_in.model, "base_url": stand_in.base_url} | choices)
+    except ValidationError as error:
+        causes = "; ".join(" ".join([*map(str, cause["loc"]), cause["msg"]]) for cause in error.errors())
+        raise _fail(f"The model's environment variables cannot be used: {causes}") from None
+    return config.model_copy(update={"models": {name: model}})
+
+
+def _run(listener: socket.socket, settings: "Settings", choices: dict[str, Any], *, once: bool) -> bool:
+    import asyncio
+
+    from rich.console import Console
+
+    from app.api.demo import Demo
+    from app.main import create_app
+    from app.simulator import Simulator, scenario
+
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    url = f"http://{HOST}:{listener.getsockname()[1]}"
+
+    async def perform() -> bool:
+        scenario.introduce(simulator, choices.get("model"), console)
+        try:
+            session_id = await scenario.play(url, console)
+        except scenario.GatewayRefused as error:
+            typer.echo(error, err=True)
+            return False
+        as_asked = scenario.judge(simulator, console)
+        if not once:
+            scenario.invite(url, session_id, console)
+            await asyncio.Event().wait()
+        return as_asked
+
+    with Simulator(keep=LOG_ENTRIES) as simulator:
+        app = create_app(settings, _config(simulator, choices), Demo(simulator.url, scenario.REQUESTS))
+        return asyncio.run(_serve_during(app, listener, perform))
+
+
+async def _serve_during(app: "FastAPI", listener: socket.socket, act: Callable[[], Awaitable[bool]]) -> bool:
+    """On a signal, uvicorn shuts the gateway down and then raises that signal again."""
+    import asyncio
+
+    import uvicorn
+
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
+    )
+
+    async def act_then_stop() -> bool:
+        try:
+            return await act()  # the socket already listens, so its first request waits for start-up
+        finally:
+            server.should_exit = True
+
+    acting = asyncio.create_task(act_then_stop())
+    await server.serve([listener])
+    return acting.done() and acting.result()
+
+
+def _fail(message: str) -> typer.Exit:
+    typer.echo(message, err=True)
+    return typer.Exit(1)
