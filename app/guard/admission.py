@@ -69,7 +69,9 @@ async def _enter(attempt: Attempt, hold: Hold, status: CallStatus) -> None:
     elif status is CallStatus.AWAITING_APPROVAL:
         await hold.pass_gate(attempt.gate(), lambda: replace(call, status=status, reviewable=True), pause)
     elif status is CallStatus.AWAITING_RESULT:
-        await hold.pass_gate(attempt.gate(spend=True), lambda: replace(attempt.cleared(), status=status), pause)
+        await hold.pass_gate(
+            attempt.gate(spend=True), lambda: replace(attempt.cleared(), status=status), pause
+        )
     elif plan and not isinstance(plan.steps[0], DeviceRequest):  # it opens with a wait: clear after that
         await hold.pass_gate(attempt.gate(locks, spend=True), lambda: replace(call, status=status))
     else:

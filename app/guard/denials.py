@@ -18,7 +18,8 @@ REFUSALS = {
     ),
     Refusal.FROZEN: Error("frozen", "Writes are frozen until an admin lifts the freeze."),
     Refusal.UNSETTLED: Error(
-        "unsettled", "An earlier write may have acted. A person must resolve that call before another is sent."
+        "unsettled",
+        "An earlier write may have acted. A person must resolve that call before another is sent.",
     ),
     Refusal.RATE_LIMITED: Error("rate_limited", "This tool has reached its rate limit. Try again later."),
     Refusal.BUSY: Error("device_busy", "The device stayed busy with other calls for too long."),

@@ -91,7 +91,9 @@ async def verify(attempt: Attempt, ending: Ending) -> Ending:
         return replace(ending, status=CallStatus.SUCCEEDED, error=None) if proof else ending
     if stopped_short or reading.held:
         return ending
-    status, code = (CallStatus.UNKNOWN, "unverified") if reading.error else (CallStatus.FAILED, "verify_failed")
+    status, code = (
+        (CallStatus.UNKNOWN, "unverified") if reading.error else (CallStatus.FAILED, "verify_failed")
+    )
     error = Error(code, f"The write was accepted, but {_describe(reading, tool.verify)}.")
     return replace(ending, status=status, error=error)
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from app.devices.device import Device
 from app.devices.requests import DeviceRequest
+from app.domain.access import LOCAL
 from app.domain.calls import CallStatus, RequestState, ToolCall
 from app.domain.errors import Error
 from app.guard import readings
@@ -14,7 +15,6 @@ from app.guard.plant import Plant
 from app.guard.scope import Order, Scope, scope_of
 from app.guard.sequence import FINALLY_FAILED, send_finally
 from app.tools.registry import Registry
-from app.domain.access import LOCAL
 
 _INTERRUPTED = Error("interrupted", "The gateway stopped during this call, which may or may not have acted.")
 

@@ -25,7 +25,9 @@ _REPEAT_SECONDS = 0.2
 _HURRIED_CLEARING_SECONDS = 1.0
 
 _NO_DATABASE = Error("database_unavailable", "The database was away, so the next request was not sent.")
-FINALLY_FAILED = Error("finally_failed", "A `finally` request was never accepted. The device may still be on.")
+FINALLY_FAILED = Error(
+    "finally_failed", "A `finally` request was never accepted. The device may still be on."
+)
 
 
 class Sequence:
@@ -60,7 +62,9 @@ class Sequence:
                     return self._stopped(stop)
                 continue
             index = self._first_index + self._accepted
-            if attempt.call.requests[index].state is RequestState.NOT_SENT and (stop := await self._clear(index)):
+            if attempt.call.requests[index].state is RequestState.NOT_SENT and (
+                stop := await self._clear(index)
+            ):
                 return self._stopped(stop)
             if error := await self._send(index, step):
                 return self._failed(error, was_last=number == len(steps))
@@ -116,14 +120,18 @@ class Sequence:
         async def watch() -> None:
             while waiting and not found:
                 with suppress(Unavailable):
-                    if stop := await stops.look(self._attempt.plant.db, self._device.name, journal.claim.began_at):
+                    if stop := await stops.look(
+                        self._attempt.plant.db, self._device.name, journal.claim.began_at
+                    ):
                         found.append(REFUSALS[stop])
                         journal.wake()
                 await asyncio.sleep(_WATCH_SECONDS)
 
         if self._attempt.call.is_write:
             journal.in_background(watch())
-        while (left := ends_at - time.monotonic()) > 0 and not (found or journal.lost or run_is_over(journal)):
+        while (left := ends_at - time.monotonic()) > 0 and not (
+            found or journal.lost or run_is_over(journal)
+        ):
             await journal.sleep(min(left, journal.seconds_left))
         waiting = False
         await journal.confirm_owner()
@@ -132,7 +140,9 @@ class Sequence:
     def _stopped(self, stop: Error) -> Ending:
         if not self._accepted:
             return Ending(CallStatus.DENIED, stop)
-        return Ending(CallStatus.PARTIAL if self._attempt.call.is_write else CallStatus.FAILED, stop, acted=True)
+        return Ending(
+            CallStatus.PARTIAL if self._attempt.call.is_write else CallStatus.FAILED, stop, acted=True
+        )
 
     def _failed(self, error: Error, was_last: bool) -> Ending:
         assert self._last_reply
@@ -149,7 +159,9 @@ class Sequence:
 
     def _never_began(self) -> bool:
         reply = self._last_reply
-        return not self._accepted and reply is not None and reply.outcome in (Outcome.REFUSED, Outcome.UNREACHED)
+        return (
+            not self._accepted and reply is not None and reply.outcome in (Outcome.REFUSED, Outcome.UNREACHED)
+        )
 
     def _withdraw_finally(self) -> None:
         for index, request in enumerate(self._attempt.call.requests):

@@ -41,13 +41,17 @@ async def advance(services: Services, live: LiveRun, footing: Footing | None) ->
         else:
             turn = Turn(services, live, footing.session, footing.scope)
             transcript = Transcript(services.db, journal, footing.messages)
-            answer = await (_by_agent(turn, transcript, is_new) if turn.session.agent else _by_model(turn, transcript))
+            answer = await (
+                _by_agent(turn, transcript, is_new) if turn.session.agent else _by_model(turn, transcript)
+            )
     except Waiting:
         return
     except Stopped as stop:
         journal.update(status=stop.status, error=stop.error, ended_at=now())
     else:
-        journal.update(status=RunStatus.COMPLETED, content=answer.content, output=answer.output, ended_at=now())
+        journal.update(
+            status=RunStatus.COMPLETED, content=answer.content, output=answer.output, ended_at=now()
+        )
     await journal.persist()
     if footing.session:
         _note_end(journal.run, time.monotonic() - started - journal.outside_seconds)
@@ -101,4 +105,10 @@ async def _by_agent(turn: Turn, transcript: Transcript, is_new: bool) -> Answer:
 def _note_end(run: Run, own_seconds: float) -> None:
     metrics.RUNS.labels(run.status).inc()
     metrics.OWN_SECONDS.observe(max(0, own_seconds))
-    log("run.ended", run_id=run.id, session_id=run.session_id, status=run.status, code=run.error and run.error.code)
+    log(
+        "run.ended",
+        run_id=run.id,
+        session_id=run.session_id,
+        status=run.status,
+        code=run.error and run.error.code,
+    )

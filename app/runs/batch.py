@@ -17,7 +17,9 @@ _UNWANTED = Error("forbidden", "This message's `tool_choice` is `none`.")
 _KEPT_ARGUMENT_CHARACTERS = 16_000
 
 
-def record_calls(journal: Journal, scope: Scope, reply: ModelReply, max_tool_calls: int, wanted: bool) -> None:
+def record_calls(
+    journal: Journal, scope: Scope, reply: ModelReply, max_tool_calls: int, wanted: bool
+) -> None:
     for proposal in reply.message.proposals:
         if unreadable := reply.unreadable.get(proposal.id):
             text = shorten(unreadable.text, _KEPT_ARGUMENT_CHARACTERS)

@@ -85,7 +85,9 @@ class Calls:
         if caller.has(Role.AUDITOR):
             return None
         devices = None if caller.reaches_all else scope_of(self._services.registry, caller).device_names
-        return calls.Sight(caller.name if caller.has(Role.OPERATOR) else None, caller.has(Role.APPROVER), devices)
+        return calls.Sight(
+            caller.name if caller.has(Role.OPERATOR) else None, caller.has(Role.APPROVER), devices
+        )
 
     async def get(self, caller: Caller, id: str) -> ToolCall:
         call = await calls.get(self._db, id, self.sight(caller))

@@ -131,7 +131,9 @@ class Conversations:
 
     async def _upload(self, session: Session, image: bytes) -> Upload:
         try:
-            attachment = await asyncio.to_thread(inspect_image, image, self._services.settings.max_image_pixels)
+            attachment = await asyncio.to_thread(
+                inspect_image, image, self._services.settings.max_image_pixels
+            )
         except BadImage as error:
             raise Invalid(f"An image in `content` cannot be used: {error}", code="bad_image") from None
         return Upload(attachment, image, session.id)

@@ -43,7 +43,9 @@ class Leases:
         if (room := self._runner.room) > 0:
             asked_at = time.monotonic()
             limit = min(room, _ADOPTIONS_PER_TICK)
-            for claim in await runs.adopt(self._db, self._lease_seconds, limit, from_the_silent=from_the_silent):
+            for claim in await runs.adopt(
+                self._db, self._lease_seconds, limit, from_the_silent=from_the_silent
+            ):
                 log("run.adopted", run_id=claim.run.id)
                 self._runner.resume(claim, asked_at)
 

@@ -66,7 +66,9 @@ class Loop:
             reply = await self._ask()
             if reply and reply.message.proposals:
                 self.transcript.add(reply.message)
-                record_calls(journal, self.turn.scope, reply, settings.max_tool_calls, self.tool_choice != "none")
+                record_calls(
+                    journal, self.turn.scope, reply, settings.max_tool_calls, self.tool_choice != "none"
+                )
             elif reply and (answer := self._accept(reply.message)):
                 return answer
 

@@ -4,9 +4,9 @@ import re
 
 import jsonschema_rs
 
+from app.config.parameters import compile_schema
 from app.domain.errors import Invalid
 from app.domain.values import Json, JsonObject, dump_json, parse_json, shorten
-from app.config.parameters import compile_schema
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
 

@@ -25,4 +25,6 @@ def result_message(call: ToolCall, max_characters: int) -> Message:
         "note": _IMAGE_NOTE if call.attachments else _NOTES.get(call.status),
     }
     content = dump_json({key: value for key, value in result.items() if value is not None})
-    return Message("tool", content, tool_call_id=call.id, failed=not call.went_well, attachments=call.attachments)
+    return Message(
+        "tool", content, tool_call_id=call.id, failed=not call.went_well, attachments=call.attachments
+    )

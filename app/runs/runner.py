@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from app.domain.calls import ToolCall
 from app.domain.errors import Overloaded, Unavailable
+from app.domain.messages import Message
 from app.domain.runs import Run
 from app.guard.journal import Leaving, Lost
 from app.runs.advance import Footing, advance
@@ -15,7 +16,6 @@ from app.runs.live import LiveRun
 from app.runs.services import Services
 from app.store import commits, runs
 from app.store.changes import Claim, Idempotency, Opening, Upload
-from app.domain.messages import Message
 from app.telemetry import metrics
 from app.telemetry.logs import log
 
@@ -37,7 +37,9 @@ class Runner:
 
     def check_room(self) -> None:
         if self.draining:
-            raise Unavailable("This replica is shutting down. Retry, and another will answer.", code="draining")
+            raise Unavailable(
+                "This replica is shutting down. Retry, and another will answer.", code="draining"
+            )
         if self.room <= 0:
             raise Overloaded("This replica has as many runs as it may. Retry shortly.")
 

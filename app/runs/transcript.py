@@ -39,7 +39,9 @@ def place(message: Message, run_id: str, after: Sequence[Message]) -> Message:
 class Transcript:
     """The tail of a session. With `stored=False` it is a scratch conversation, as inside an agent."""
 
-    def __init__(self, db: Database, journal: Journal, messages: list[Message], *, stored: bool = True) -> None:
+    def __init__(
+        self, db: Database, journal: Journal, messages: list[Message], *, stored: bool = True
+    ) -> None:
         self.messages = messages
         self._db = db
         self._journal = journal

@@ -65,7 +65,9 @@ async def hand_over(db: Database, claim: Claim, *, to_be_ended: bool = False) ->
     """Give a run up, so that any replica may adopt it at once."""
     ours = (runs.c.id == claim.run.id) & (runs.c.owner == claim.owner) & _running
     deadline_at = db.clock() if to_be_ended else runs.c.deadline_at
-    await db.rows(update(runs).where(ours).values(owner=None, lease_until=db.clock(), deadline_at=deadline_at))
+    await db.rows(
+        update(runs).where(ours).values(owner=None, lease_until=db.clock(), deadline_at=deadline_at)
+    )
 
 
 async def adopt(db: Database, lease_seconds: float, limit: int, *, from_the_silent: bool) -> list[Claim]:
