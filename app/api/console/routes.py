@@ -1,0 +1,83 @@
+"""Serves the console's files and, in the demo, the simulated bench. None of it needs a key."""
+
+from hashlib import sha256
+from pathlib import Path
+
+import aiohttp
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import JSONResponse, RedirectResponse
+
+from app.api.demo import Demo
+from app.domain.errors import NotFound, Unavailable
+
+STATIC = Path(__file__).with_name("static")
+
+# Not `mimetypes`, which follows the host's settings: a browser refuses a module of any other type.
+_MEDIA_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' blob:",  # an attachment needs the key, so a script fetches it
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",  # no other page may put its own button over Approve
+    "require-trusted-types-for 'script'",  # with no policy allowed, text cannot be parsed as markup
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-cache",
+}
+_BENCH_TIMEOUT = aiohttp.ClientTimeout(total=10)
+
+
+def mount_console(app: FastAPI, demo: Demo | None) -> None:
+    files = {path.name: path.read_bytes() for path in STATIC.iterdir() if path.suffix in _MEDIA_TYPES}
+    tags = {name: f'"{sha256(content).hexdigest()[:16]}"' for name, content in files.items()}
+    router = APIRouter(include_in_schema=False)
+
+    # Every address here and in the page is relative, so the console works behind a path prefix.
+    @router.get("/")
+    async def front_door() -> Response:
+        return RedirectResponse("console")
+
+    @router.get("/console")
+    async def page(request: Request) -> Response:
+        return await file("index.html", request)
+
+    @router.get("/console/demo.json")
+    async def about_demo() -> Response:
+        return JSONResponse(demo and {"suggestions": list(demo.suggestions)}, headers=_HEADERS)
+
+    if demo:
+
+        @router.get("/console/bench.json")
+        async def bench_state() -> Response:
+            return await _relay(f"{demo.bench_url}/bench", "application/json")
+
+        @router.get("/console/bench.jpg")
+        async def bench_picture() -> Response:
+            return await _relay(f"{demo.bench_url}/bench.jpg", "image/jpeg")
+
+    @router.get("/console/{name}")
+    async def file(name: str, request: Request) -> Response:
+        if name not in files:
+            raise NotFound("The console has no such file.")
+        headers = _HEADERS | {"ETag": tags[name]}
+        if request.headers.get("if-none-match") == tags[name]:
+            return Response(status_code=304, headers=headers)
+        return Response(files[name], media_type=_MEDIA_TYPES[Path(name).suffix], headers=headers)
+
+    app.include_router(router)
+
+
+async def _relay(url: str, media_type: str) -> Response:
+    try:
+        async with aiohttp.request("GET", url, timeout=_BENCH_TIMEOUT, raise_for_status=True) as reply:
+            return Response(await reply.read(), media_type=media_type, headers=_HEADERS)
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Unavailable("The simulated bench does not answer.") from error

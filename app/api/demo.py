@@ -1,0 +1,10 @@
+"""What the console shows in `devicegate demo`, and nowhere else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Demo:
+    bench_url: str  # the simulator, which serves /bench and /bench.jpg
+    suggestions: Sequence[str]
