@@ -37,12 +37,12 @@ async def get(db: Database, id: str, caller: str | None = None) -> Image | None:
     return Image(**rows[0]) if rows else None
 
 
-async def let_go(connection: AsyncConnection, holder: str) -> None:
-    """Remove the images that only this holder has."""
-    held = select(holders.c.attachment_id).where(holders.c.holder == holder)
+async def let_go(connection: AsyncConnection, *leaving: str) -> None:
+    """Remove the images that only these holders have."""
+    held = select(holders.c.attachment_id).where(holders.c.holder.in_(leaving))
     # Locked first, so that an equal image arriving now is either seen below or stored anew.
     locked = select(attachments.c.id).where(attachments.c.id.in_(held)).order_by("id").with_for_update()
     ids = list(await connection.scalars(locked))
-    await connection.execute(delete(holders).where(holders.c.holder == holder))
+    await connection.execute(delete(holders).where(holders.c.holder.in_(leaving)))
     still_held = exists().where(holders.c.attachment_id == attachments.c.id)
     await connection.execute(delete(attachments).where(attachments.c.id.in_(ids), ~still_held))

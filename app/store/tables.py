@@ -250,7 +250,8 @@ audit_entries = Table(
     Column("number", COUNTER, primary_key=True, autoincrement=False),
     _required("kind", Text),
     _required("subject", ID),
+    _required("sealed_at", Text),  # text, like the record, because its bytes are hashed
     _required("record", Text),
-    _required("algorithm", Text),
     _required("hash", Text),
+    Column("hmac", Text),
 )

@@ -20,3 +20,6 @@ OWN_SECONDS = Histogram(
 ACTIVE_RUNS = Gauge("devicegate_active_runs", "Runs that this replica is advancing.")
 WAITING_APPROVALS = Gauge("devicegate_waiting_approvals", "Calls that await approval, on all replicas.")
 UNRESOLVED_CALLS = Gauge("devicegate_unresolved_calls", "Calls that a person must resolve, on all replicas.")
+SEALED_AT = Gauge(
+    "devicegate_audit_sealed_timestamp_seconds", "When this replica last left no event waiting to be sealed."
+)

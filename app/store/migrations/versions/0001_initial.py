@@ -172,7 +172,8 @@ def upgrade() -> None:
         sa.Column("number", COUNTER, primary_key=True, autoincrement=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("subject", ID, nullable=False),
+        sa.Column("sealed_at", sa.Text, nullable=False),
         sa.Column("record", sa.Text, nullable=False),
-        sa.Column("algorithm", sa.Text, nullable=False),
         sa.Column("hash", sa.Text, nullable=False),
+        sa.Column("hmac", sa.Text),
     )

@@ -1,0 +1,98 @@
+"""`devicegate audit`: checks and exports the chain. Both only read, so a gateway may be running."""
+
+import re
+import sys
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from app.store.database import Database
+
+T = TypeVar("T")
+
+# One statement of `verify` reads every call, which no request's timeout allows for.
+_STATEMENT_SECONDS = 3600
+
+audit = typer.Typer(help="Check and export the audit chain.", no_args_is_help=True)
+
+
+@audit.command()
+def verify(
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="NUMBER:HASH", help="An earlier head, which the chain must still hold."),
+    ] = None,
+) -> None:
+    """Check the chain and the tool calls. Exits with 1 if they fail, and 2 if they cannot be read."""
+    from app.audit import verify as checking
+    from app.audit.sealer import secret_of
+    from app.config.settings import Settings
+    from app.domain.chain import Head
+
+    earlier = None
+    if head is not None:
+        if not (found := re.fullmatch(r"(0(?=:0{64})|[1-9][0-9]{0,17}):([0-9a-f]{64})", head.strip())):
+            raise typer.BadParameter("give NUMBER:HASH, as `verify` printed it", param_hint="--head")
+        earlier = Head(int(found[1]), found[2])
+    secret = secret_of(Settings())
+    try:
+        verdict = _reading(lambda db: checking.verify(db, secret, earlier))
+    except checking.Broken as finding:
+        typer.echo(f"FAILED: {finding}")
+        raise typer.Exit(1) from None
+
+    method = "HMAC-SHA-256" if secret else "plain SHA-256"
+    typer.echo(f"The chain is intact, by {method}.")
+    typer.echo(f"entries: {verdict.head.number}")
+    if verdict.by_head_alone:
+        typer.echo(f"vouched for by the given head, and not by a secret: {verdict.by_head_alone}")
+    typer.echo(f"waiting to be sealed: {verdict.queued}")
+    typer.echo(f"head: {verdict.head}")
+    if not (secret or earlier):
+        typer.echo(
+            "Without DEVICEGATE_AUDIT_SECRET or --head, this cannot show a chain that was rewritten.",
+            err=True,
+        )
+
+
+@audit.command()
+def export(
+    after: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, metavar="NUMBER", help="Start after this entry.")
+    ] = None,
+) -> None:
+    """Write the chain to standard output as JSON Lines, oldest first."""
+    from app.audit.export import lines
+
+    async def write(db: "Database") -> None:
+        async for line in lines(db, after):
+            sys.stdout.buffer.write(line.encode())
+        sys.stdout.buffer.flush()
+
+    _reading(write)
+
+
+def _reading(work: "Callable[[Database], Awaitable[T]]") -> T:
+    import asyncio
+
+    from app.config.settings import Settings
+    from app.domain.errors import Unavailable
+    from app.store.audit import open_for_reading
+    from app.store.database import Database, DatabaseError
+
+    async def run() -> T:
+        db = Database(Settings(database_timeout_seconds=_STATEMENT_SECONDS))
+        try:
+            await open_for_reading(db)
+            return await work(db)
+        finally:
+            await db.close()
+
+    try:
+        return asyncio.run(run())
+    except (DatabaseError, Unavailable) as error:
+        cause = f"The database cannot be read: {error.__cause__}" if isinstance(error, Unavailable) else error
+        typer.echo(cause, err=True)
+        raise typer.Exit(2) from None
