@@ -16,17 +16,17 @@ def check(
     ] = None,
 ) -> None:
     """Validate the configuration and list its tools."""
+    from app.agents.loading import load_agents
     from app.config.advice import advise
     from app.config.loader import ConfigError, load_config
     from app.config.settings import Settings
-    from app.tools.functions import check_agents
     from app.tools.registry import build_registry
 
     path = config or Settings().config
     try:
         loaded = load_config(path)
         registry = build_registry(loaded)
-        check_agents(loaded)
+        load_agents(loaded)
     except ConfigError as error:
         typer.echo(str(error), err=True)
         raise typer.Exit(1) from None

@@ -1,8 +1,10 @@
 """Takes a run from where it stands to its end or its next wait. New, approved or adopted, the path is one."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from app.domain.calls import CallStatus
+from app.domain.errors import Error
 from app.domain.ids import now
 from app.domain.messages import Message
 from app.domain.runs import Run, RunStatus, Session
@@ -86,20 +88,29 @@ async def _by_model(turn: Turn, transcript: Transcript) -> Answer:
 
 async def _by_agent(turn: Turn, transcript: Transcript, is_new: bool) -> Answer:
     journal = turn.live.journal
-    if not is_new:  # its Python frame is gone, and a replay would repeat what it did
-        journal.expire()
-        for call in list(journal.calls.values()):
-            if call.ended_at is None:
-                await turn.services.guard.perform(journal, turn.scope, call)
+    journal.movable = journal.leaving = False  # a Python frame cannot be handed over
+    if not is_new:  # its frame is gone, and a replay would repeat what it did
+        await _end_calls_of_lost_agent(turn)
         raise failure("interrupted", "The gateway stopped during this agent's run, which is not replayed.")
     agent = turn.services.agents[turn.session.agent or ""]
-    journal.movable = False
     answer = await agent(turn, transcript.messages[-1].content or "")
     message = Message("assistant", answer.content)
     transcript.add(message)
     if answer.content:
         turn.live.write(message.id, answer.content)
     return answer
+
+
+async def _end_calls_of_lost_agent(turn: Turn) -> None:
+    journal = turn.live.journal
+    error = Error("interrupted", "The gateway stopped before this call had ended.")
+    for call in [call for call in journal.calls.values() if call.ended_at is None]:
+        if call.is_write and call.cleared_at:
+            await turn.services.guard.perform(journal, turn.scope, call)
+        elif call.cleared_at:
+            journal.record(call.ended(CallStatus.FAILED, error=error))
+        else:
+            journal.record(call.denied(replace(error, code="expired")))
 
 
 def _note_end(run: Run, own_seconds: float) -> None:

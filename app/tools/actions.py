@@ -4,9 +4,11 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pydantic_core
@@ -14,6 +16,8 @@ import pydantic_core
 from app.domain.values import Json, JsonObject, clean, clean_text, dump_json
 from app.tools.images import looks_like_image
 from app.tools.signatures import Signature
+
+_started: set[asyncio.Task[Any]] = set()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +39,46 @@ class FunctionAction:
         Cancelling stops an async function. A sync one runs on in its thread.
         """
         bound = self.signature.bind(args)
+        task = start_apart(partial(self.function, *bound.args, **bound.kwargs))
         try:
-            if inspect.iscoroutinefunction(self.function):
-                result = self.function(*bound.args, **bound.kwargs)
-            else:
-                result = await _in_thread(lambda: self.function(*bound.args, **bound.kwargs))
-            return _as_output(await result if inspect.isawaitable(result) else result)
-        except SystemExit as error:
-            raise RuntimeError(f"the function called exit({error.code!r})") from None
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+        return _as_output(task.result())
+
+
+def start_apart(call: partial[Any]) -> asyncio.Task[Any]:
+    """Start the operator's code. The task ends with its result or an ordinary exception, whatever it raises.
+
+    Cancel the task without awaiting it, since the code may refuse to stop.
+    """
+
+    async def work() -> Any:
+        with _ordinary_exceptions():
+            result = call() if inspect.iscoroutinefunction(call.func) else await _in_thread(call)
+            return await result if inspect.isawaitable(result) else result
+
+    task = asyncio.create_task(work())
+    _started.add(task)
+    task.add_done_callback(_forget)
+    return task
+
+
+def _forget(task: asyncio.Task[Any]) -> None:
+    _started.discard(task)
+    if not task.cancelled():
+        task.exception()  # nobody may be waiting for it any more
+
+
+@contextmanager
+def _ordinary_exceptions() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # SystemExit would end the process, and an asyncio future cannot carry StopIteration.
+        if isinstance(error, Exception) and not isinstance(error, StopIteration):
+            raise
+        raise RuntimeError(f"the function raised {error!r}") from None
 
 
 def _in_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
@@ -54,12 +90,10 @@ def _in_thread(call: Callable[[], Any]) -> asyncio.Future[Any]:
         if not future.set_running_or_notify_cancel():
             return
         try:
-            future.set_result(context.run(call))
+            with _ordinary_exceptions():
+                future.set_result(context.run(call))
         except Exception as error:
-            # An asyncio future cannot carry StopIteration, and would never end.
-            future.set_exception(RuntimeError("StopIteration") if isinstance(error, StopIteration) else error)
-        except BaseException as error:
-            future.set_exception(RuntimeError(f"the function raised {error!r}"))
+            future.set_exception(error)
 
     threading.Thread(target=work, name="devicegate-function", daemon=True).start()
     return asyncio.wrap_future(future)

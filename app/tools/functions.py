@@ -11,16 +11,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from app.config.document import Mistake
 from app.config.fields import TOOL_NAME, TOOL_NAME_RULE, suggest
-from app.config.schema import Config, FunctionConfig
+from app.config.schema import FunctionConfig
 from app.domain.access import Access
 from app.domain.values import Json, clean
 from app.tools.actions import FunctionAction
 from app.tools.signatures import Signature
 from app.tools.tool import Tool, policy_of
 
-__all__ = ["FunctionAction", "check_agents", "configured_function", "function_tool", "load_target"]
+__all__ = ["FunctionAction", "configured_function", "function_tool", "load_target"]
 
 
 def function_tool(
@@ -60,18 +59,6 @@ def configured_function(entry: FunctionConfig, folder: Path) -> Tool:
     return function_tool(
         function, name=entry.name, definition=[entry.target, _code_of(function)], **policy_of(entry)
     )
-
-
-def check_agents(config: Config) -> None:
-    """Raises ConfigError for agents whose targets do not load."""
-    mistakes = []
-    for name, agent in config.agents.items():
-        try:
-            load_target(agent.target, config.folder)
-        except ValueError as error:
-            mistakes.append(Mistake(("agents", name), str(error)))
-    if mistakes:
-        raise config.document.error(mistakes)
 
 
 def load_target(target: str, folder: Path) -> Any:

@@ -24,13 +24,12 @@ class Signature:
         self._signature = inspect.signature(function)
         self._parameters = [p for p in self._signature.parameters.values() if p.kind not in _VARIADIC]
         try:
-            annotations = _annotations(function, self._parameters)
+            annotations = [resolve_annotation(function, p.annotation) for p in self._parameters]
             self._is_one_model = len(annotations) == 1 and _is_model(annotations[0])
             self._model = annotations[0] if self._is_one_model else _model_of(self._parameters, annotations)
-            self.schema = _schema_of(self._model)
+            self.schema = schema_of(self._model)
         except (NameError, PydanticUserError) as error:
-            cause = str(error).partition("\n")[0].partition(". ")[0]
-            raise ValueError(f"its arguments cannot be described as JSON: {cause}") from None
+            raise ValueError(f"its arguments cannot be described as JSON: {first_sentence(error)}") from None
 
         about_model = self.schema.pop("description", "")
         self.description: str = (docstring.description or "").strip() or about_model
@@ -43,11 +42,7 @@ class Signature:
         try:
             model = self._model.model_validate(args)
         except ValidationError as error:
-            causes = (
-                f"{'.'.join(map(str, details['loc'])) or 'arguments'}: {details['msg']}"
-                for details in error.errors()
-            )
-            raise InvalidArguments(shorten("; ".join(causes), 1000)) from None
+            raise InvalidArguments(causes_of(error)) from None
         except Exception as error:  # a validator of the author's own
             raise InvalidArguments(shorten(f"{type(error).__name__}: {error}", 1000)) from error
 
@@ -68,14 +63,25 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-def _annotations(function: Callable[..., Any], parameters: list[inspect.Parameter]) -> list[Any]:
-    # Only the arguments' are resolved: the return type may name something imported for a type checker.
+def resolve_annotation(function: Callable[..., Any], annotation: Any) -> Any:
+    """One at a time, since another of the function's may name something imported for a type checker."""
+
     def holder() -> None: ...
 
-    holder.__annotations__ = {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters}
+    holder.__annotations__ = {"it": Any if annotation is inspect.Parameter.empty else annotation}
     inner = inspect.unwrap(getattr(function, "func", function))
-    names = getattr(inner, "__globals__", {})
-    return list(typing.get_type_hints(holder, names, include_extras=True).values())
+    return typing.get_type_hints(holder, getattr(inner, "__globals__", {}), include_extras=True)["it"]
+
+
+def first_sentence(error: Exception) -> str:
+    return str(error).partition("\n")[0].partition(". ")[0]
+
+
+def causes_of(error: ValidationError) -> str:
+    causes = (
+        f"{'.'.join(map(str, details['loc'])) or 'arguments'}: {details['msg']}" for details in error.errors()
+    )
+    return shorten("; ".join(causes), 1000)
 
 
 def _has_plain_default(parameter: inspect.Parameter) -> bool:
@@ -100,7 +106,7 @@ def _model_of(parameters: list[inspect.Parameter], annotations: list[Any]) -> ty
     return create_model("Arguments", **fields)
 
 
-def _schema_of(model: type[BaseModel]) -> JsonObject:
+def schema_of(model: type[BaseModel]) -> JsonObject:
     schema = model.model_json_schema(schema_generator=_WithoutTitles)
     if "$ref" in schema:  # a model that refers to itself
         schema = schema["$defs"][schema.pop("$ref").rpartition("/")[2]] | schema

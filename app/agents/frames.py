@@ -1,0 +1,105 @@
+"""Reads the frame that called `emulate()`: its instruction, context, tools and return type."""
+
+import dis
+import gc
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from app.agents.body import ConfiguredTool
+from app.agents.results import ResultSchema
+from app.agents.values import as_context
+from app.domain.values import JsonObject, clean_text
+
+_PREAMBLE = (
+    "Do the work of the function `{name}`, with the tools if it needs them."
+    " The next message holds its arguments and local variables as JSON."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    """What the model is asked to do in a function's place."""
+
+    instruction: str
+    context: JsonObject
+    local_tools: dict[str, Callable[..., Any]]
+    configured_tools: frozenset[str]
+    result: ResultSchema
+
+
+def read_frame(frame: FrameType, entered: Callable[..., Any], instance: object) -> Assignment:
+    """`entered` is the function that the gateway last called on this stack. Raises ValueError."""
+    function = _function_of(frame, entered)
+    name = function.__name__
+    context: JsonObject = {}
+    tools: dict[str, Any] = {}
+    for variable, value in _own_variables(frame, instance):
+        if isinstance(value, ConfiguredTool):
+            tool = value.name
+        elif inspect.isfunction(value) or inspect.ismethod(value):
+            tool = variable if value.__name__ == "<lambda>" else value.__name__
+        else:
+            context[variable] = as_context(value, instance)
+            continue
+        if tools.setdefault(tool, value) != value:
+            raise ValueError(f"{name} has two different tools named {tool}")
+
+    instruction = inspect.getdoc(function) or name.replace("_", " ").strip()
+    configured = frozenset(tool for tool, value in tools.items() if isinstance(value, ConfiguredTool))
+    return Assignment(
+        clean_text(f"{_PREAMBLE.format(name=name)}\n\n{instruction}"),
+        context,
+        {tool: value for tool, value in tools.items() if tool not in configured},
+        configured,
+        ResultSchema(function),
+    )
+
+
+def _own_variables(frame: FrameType, instance: object) -> Iterator[tuple[str, Any]]:
+    # An import in the body must not hand the model a library's function.
+    hidden = {"self", *frame.f_code.co_freevars, *_imported_names(frame.f_code)}
+    for name, value in dict(frame.f_locals).items():
+        is_instance = instance is not None and value is instance
+        if not (name in hidden or name[0] == "_" or is_instance or isinstance(value, type | ModuleType)):
+            yield name, value
+
+
+def _imported_names(code: CodeType) -> Iterator[str]:
+    instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    for first, second in pairwise(instructions):
+        if first.opname == "IMPORT_FROM" and second.opname.startswith("STORE_"):
+            yield second.argval
+
+
+def _function_of(frame: FrameType, entered: Callable[..., Any]) -> FunctionType:
+    """A frame knows only its code; the docstring and the annotations are the function's."""
+    code = frame.f_code
+    if code.co_name.startswith("<"):
+        raise ValueError("call emulate() from a `def`, not from a lambda or a comprehension")
+    for candidate in _likely_functions(frame, entered):
+        if inspect.ismethod(candidate) or isinstance(candidate, staticmethod | classmethod):
+            candidate = candidate.__func__
+        if inspect.isfunction(candidate):
+            candidate = inspect.unwrap(candidate, stop=lambda each: getattr(each, "__code__", None) is code)
+            if inspect.isfunction(candidate) and candidate.__code__ is code:
+                return candidate
+    # Slow, so last: for a function that only a decorator or a task holds.
+    found = [each for each in gc.get_referrers(code) if inspect.isfunction(each)]
+    if not found or any(each.__annotations__ != found[0].__annotations__ for each in found):
+        raise ValueError(f"the return type of {code.co_name} cannot be found; define it as a plain method")
+    return found[0]
+
+
+def _likely_functions(frame: FrameType, entered: Callable[..., Any]) -> Iterator[Any]:
+    yield entered
+    first, *rest = frame.f_code.co_qualname.split(".")
+    named = frame.f_globals.get(first)
+    for name in rest:
+        named = inspect.getattr_static(named, name, None)
+    yield named
+    if frame.f_back:
+        yield from list(frame.f_back.f_locals.values())
