@@ -8,8 +8,10 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
+from operator import itemgetter
 
 from sqlalchemy import insert, inspect, text
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from app.domain.chain import Entry, Head
 from app.store.database import Database, DatabaseError, Row
@@ -72,24 +74,29 @@ async def seal_batch(
         return (), False
     last = _last_of_batch(waiting)
     more = len(waiting) == _BATCH_ROWS or last != waiting[-1]["number"]
-    taking = f"""
-        DELETE FROM audit_queue WHERE number <= :last
-        RETURNING number, kind, subject, coalesce(
-            CAST(details AS text),
-            (SELECT {_record(db.is_postgres, "audit_queue.kind")} FROM tool_calls c WHERE c.id = subject),
-            'null'
-        )
-    """
     async with db.transaction() as connection:
-        if db.is_postgres:  # SQLite has one process, and that one connection
-            await connection.execute(text(f"SELECT pg_advisory_xact_lock({_SEALER_LOCK})"))
-        events = [Event(*row[1:]) for row in sorted(await connection.execute(text(taking), {"last": last}))]
+        events = await _take(db, connection, last)
         if not events:  # another replica was quicker
             return (), more
         newest = text("SELECT number, hash FROM audit_entries ORDER BY number DESC LIMIT 1")
         entries = chained(Head(*(await connection.execute(newest)).first() or ()), events)
         await connection.execute(insert(audit_entries), [vars(entry) for entry in entries])
     return entries, more
+
+
+async def _take(db: Database, connection: AsyncConnection, last: int) -> list[Event]:
+    """Become the one sealer until the commit, and take the events up to that number off the queue."""
+    of_call = f"SELECT {_record(db.is_postgres, 'audit_queue.kind')} FROM tool_calls c WHERE c.id = subject"
+    columns = f"number, kind, subject, coalesce(CAST(details AS text), ({of_call}), 'null')"
+    batch, bound = "FROM audit_queue WHERE number <= :last", {"last": last}
+    if db.is_postgres:
+        await connection.execute(text(f"SELECT pg_advisory_xact_lock({_SEALER_LOCK})"))
+        # In one statement, since an event with a lower number may commit at any moment.
+        rows = (await connection.execute(text(f"DELETE {batch} RETURNING {columns}"), bound)).all()
+    else:  # one connection, so nothing comes between; and under RETURNING it would scan every call
+        rows = (await connection.execute(text(f"SELECT {columns} {batch}"), bound)).all()
+        await connection.execute(text(f"DELETE {batch}"), bound)
+    return [Event(*row[1:]) for row in sorted(rows, key=itemgetter(0))]
 
 
 async def queued(db: Database) -> int:
