@@ -58,7 +58,7 @@ def _scan(source: "DiscoveryConfig") -> "Discovery":
 
     from app.devices.discovery import Discovery
 
-    logging.getLogger("app.devices.discovery").addHandler(logging.NullHandler())
+    logging.getLogger("app").addHandler(logging.NullHandler())  # the problems are printed below
     discovery = Discovery(source)
 
     async def once() -> None:

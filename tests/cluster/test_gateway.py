@@ -122,7 +122,7 @@ def test_devices_come_and_go_and_outlast_the_api_server(
 
     cluster.stop()
     try:
-        eventually(lambda: "keeps its last list" in (tmp_path / "log").read_text(), "the outage is logged")
+        eventually(lambda: "discovery.unavailable" in (tmp_path / "log").read_text(), "the outage is logged")
         assert listed(gateway) == devices
         assert gateway.get("/readyz").is_success
         simulator.model.script(Call("led_number"), "It shows 3999.")

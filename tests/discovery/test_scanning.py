@@ -28,6 +28,10 @@ def anyio_backend():
     return "asyncio"
 
 
+def logged(caplog):
+    return [(record.msg, record.fields) for record in caplog.records if record.levelno >= logging.WARNING]
+
+
 @pytest.mark.parametrize(
     "password",
     [
@@ -50,8 +54,8 @@ def test_a_broken_document_is_reported_without_its_text_and_the_rest_load(tmp_pa
 
     assert list(found) == ["led"]
     assert [problem.split(":")[0] for problem in problems] == ["plant.yaml"]
-    assert problems[0] in caplog.text
-    assert "hunter2" not in caplog.text
+    assert logged(caplog) == [("discovery.problem", {"cause": problems[0]})]
+    assert "hunter2" not in problems[0]
 
 
 def test_a_problem_names_the_line_in_the_file(tmp_path):
@@ -106,7 +110,8 @@ async def test_a_name_that_comes_back_at_another_address_is_logged(tmp_path, cap
         write(tmp_path, *devices)
         await discovery.scan()
 
-    assert f"Device led moved from {url_of('led')} to http://to-other." in caplog.text
+    moved = {"device": "led", "earlier_url": url_of("led"), "url": url_of("rehto")}
+    assert logged(caplog) == [("device.moved", moved)]
 
 
 @pytest.fixture
@@ -139,8 +144,9 @@ async def test_a_broken_kubeconfig_is_reported_without_its_token(kubeconfig, cap
     discovery = Discovery(DiscoveryConfig(kubernetes={}))
 
     assert await discovery.scan() == ()
-    assert "no usable Kubernetes credentials" in caplog.text
-    assert "hunter2" not in caplog.text
+    [(event, fields)] = logged(caplog)
+    assert (event, "no usable Kubernetes credentials" in fields["cause"]) == ("discovery.unavailable", True)
+    assert "hunter2" not in str(fields)
 
 
 def test_a_folder_needs_no_kubernetes_client(tmp_path):

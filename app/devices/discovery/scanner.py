@@ -9,8 +9,7 @@ from app.devices.device import Discovered
 from app.devices.discovery.folder import Folder
 from app.devices.discovery.linking import Linked, link
 from app.devices.discovery.objects import Inventory, Unreadable
-
-logger = logging.getLogger(__name__)
+from app.telemetry.logs import log
 
 FOLDER_INTERVAL_SECONDS = 2.0
 PATIENCE_SECONDS = 15.0
@@ -39,9 +38,7 @@ class Discovery:
         self.linked: tuple[Linked, ...] = ()
         self.outage: str | None = None  # why the list is not fresh
         self._manifest_problems: tuple[str, ...] = ()
-        self._urls: dict[
-            str, str
-        ] = {}  # of every device seen so far, to notice one that comes back elsewhere
+        self._urls: dict[str, str] = {}  # of every device seen, to notice one that comes back elsewhere
         self._reading: asyncio.Task[None] | None = None
 
     @property
@@ -83,23 +80,23 @@ class Discovery:
 
     def _note_outage(self, cause: str) -> None:
         if cause != self.outage:
-            logger.warning("Discovery keeps its last list: %s", cause)
+            log("discovery.unavailable", logging.WARNING, cause=cause)
         self.outage = cause
 
     def _log_changes(self, linked: tuple[Linked, ...], problems: tuple[str, ...]) -> None:
         if self.outage:
-            logger.info("Discovery works again")
+            log("discovery.recovered")
         known = set(self._manifest_problems)
         for problem in problems:
             if problem not in known:
-                logger.warning("Discovery: %s", problem)
+                log("discovery.problem", logging.WARNING, cause=problem)
         before = {each.discovered.device.name for each in self.linked}
         now = {each.discovered.device.name: each.discovered.device.url for each in linked}
         for name in sorted(before - now.keys()):
-            logger.info("Device %s is gone", name)
+            log("device.gone", device=name)
         for name, url in now.items():
             if name not in before:
-                logger.info("Device %s is found", name)
+                log("device.found", device=name)
             if url and self._urls.setdefault(name, url) != url:
-                logger.warning("Device %s moved from %s to %s", name, self._urls[name], url)
+                log("device.moved", logging.WARNING, device=name, earlier_url=self._urls[name], url=url)
                 self._urls[name] = url
