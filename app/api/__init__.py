@@ -1,1 +1,1 @@
-"""Routes and their schemas."""
+"""The ways in over HTTP. Routes translate; `app.runs` decides."""

@@ -4,17 +4,18 @@ import os
 import signal
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
 from enum import StrEnum
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.commands.simulate import LOG_ENTRIES, cannot_listen
+from app.commands.failing import fail, plain_errors
+from app.commands.serve import listen, server_for
+from app.commands.simulate import LOG_ENTRIES
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
+    import uvicorn
 
     from app.config.schema import Config
     from app.config.settings import Settings
@@ -48,12 +49,11 @@ def demo(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     succeeded = False
     try:
-        with ExitStack() as stack:
-            try:
-                listener = stack.enter_context(socket.create_server((HOST, port)))
-            except OSError as error:
-                raise cannot_listen(HOST, port, error) from None
-            folder = stack.enter_context(TemporaryDirectory(prefix="devicegate-demo-"))
+        with (
+            plain_errors(),
+            listen(HOST, port) as listener,
+            TemporaryDirectory(prefix="devicegate-") as folder,
+        ):
             succeeded = _run(listener, _settings(folder), choices, once=once)
     except KeyboardInterrupt:
         succeeded = not once
@@ -72,7 +72,7 @@ def _real_model(name: str) -> dict[str, Any]:
         }
     base_url, key = variable("OPENAI_BASE_URL") or None, variable("OPENAI_API_KEY") or None
     if not (base_url or key):
-        raise _fail(
+        raise fail(
             "--model needs OPENAI_API_KEY or OPENAI_BASE_URL, or else AZURE_OPENAI_ENDPOINT and "
             "AZURE_OPENAI_API_KEY."
         )
@@ -80,15 +80,11 @@ def _real_model(name: str) -> dict[str, Any]:
 
 
 def _settings(folder: str) -> "Settings":
-    from pydantic import SecretStr, ValidationError
+    from pydantic import SecretStr
 
-    from app.config.settings import Settings
+    from app.config.settings import load_settings
 
-    try:
-        settings = Settings()
-    except ValidationError as error:
-        causes = (f"DEVICEGATE_{str(cause['loc'][0]).upper()}: {cause['msg']}" for cause in error.errors())
-        raise _fail("\n".join(causes)) from None
+    settings = load_settings()
     defaults = {"database_url": SecretStr(f"sqlite:///{folder}/demo.db"), "log_level": "error"}
     unset = {name: value for name, value in defaults.items() if name not in settings.model_fields_set}
     return settings.model_copy(update=unset)
@@ -107,7 +103,7 @@ def _config(simulator: "Simulator", choices: dict[str, Any]) -> "Config":
         model = ModelConfig.model_validate({"model": stand_in.model, "base_url": stand_in.base_url} | choices)
     except ValidationError as error:
         causes = "; ".join(" ".join([*map(str, cause["loc"]), cause["msg"]]) for cause in error.errors())
-        raise _fail(f"The model's environment variables cannot be used: {causes}") from None
+        raise fail(f"The model's environment variables cannot be used: {causes}") from None
     return config.model_copy(update={"models": {name: model}})
 
 
@@ -117,6 +113,7 @@ def _run(listener: socket.socket, settings: "Settings", choices: dict[str, Any],
     from rich.console import Console
 
     from app.api.demo import Demo
+    from app.gateway import Gateway
     from app.main import create_app
     from app.simulator import Simulator, scenario
 
@@ -137,19 +134,16 @@ def _run(listener: socket.socket, settings: "Settings", choices: dict[str, Any],
         return as_asked
 
     with Simulator(keep=LOG_ENTRIES) as simulator:
-        app = create_app(settings, _config(simulator, choices), Demo(simulator.url, scenario.REQUESTS))
-        return asyncio.run(_serve_during(app, listener, perform))
+        gateway = Gateway(settings, _config(simulator, choices))
+        server = server_for(create_app(gateway, Demo(simulator.url, scenario.REQUESTS)), settings)
+        return asyncio.run(_serve_during(server, listener, perform))
 
 
-async def _serve_during(app: "FastAPI", listener: socket.socket, act: Callable[[], Awaitable[bool]]) -> bool:
+async def _serve_during(
+    server: "uvicorn.Server", listener: socket.socket, act: Callable[[], Awaitable[bool]]
+) -> bool:
     """On a signal, uvicorn shuts the gateway down and then raises that signal again."""
     import asyncio
-
-    import uvicorn
-
-    server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=2)
-    )
 
     async def act_then_stop() -> bool:
         try:
@@ -160,8 +154,3 @@ async def _serve_during(app: "FastAPI", listener: socket.socket, act: Callable[[
     acting = asyncio.create_task(act_then_stop())
     await server.serve([listener])
     return acting.done() and acting.result()
-
-
-def _fail(message: str) -> typer.Exit:
-    typer.echo(message, err=True)
-    return typer.Exit(1)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.domain.values import MAX_JSON_DEPTH
@@ -20,6 +20,7 @@ class Settings(BaseSettings):
     database_timeout_seconds: PositiveFloat = 10
     lease_seconds: PositiveFloat = 15
     drain_seconds: PositiveFloat = 25
+    keep_alive_seconds: PositiveFloat = 10
     audit_secret: SecretStr | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
@@ -42,3 +43,16 @@ class Settings(BaseSettings):
     max_tools: PositiveInt = 128
     max_runs: PositiveInt = 2000
     max_agent_depth: PositiveInt = 8
+
+
+class SettingsError(Exception):
+    """An environment variable has a value that cannot be used."""
+
+
+def load_settings() -> Settings:
+    """Raises `SettingsError`."""
+    try:
+        return Settings()
+    except ValidationError as error:
+        causes = (f"DEVICEGATE_{str(cause['loc'][0]).upper()}: {cause['msg']}" for cause in error.errors())
+        raise SettingsError("\n".join(causes)) from None

@@ -46,12 +46,20 @@ class TooLarge(Problem):
     status, code = 413, "too_large"
 
 
+class NotJson(Problem):
+    status, code = 415, "not_json"
+
+
 class Invalid(Problem):
     status, code = 422, "invalid_request"
 
 
 class Overloaded(Problem):
     status, code = 429, "too_many_runs"
+
+
+class BadGateway(Problem):
+    status, code = 502, "no_clear_answer"
 
 
 class Unavailable(Problem):

@@ -49,9 +49,9 @@ class Attempt:
         tool, call = self.order.tool, self.call
         if tool.halt:
             return Gate(call.id, call.device, halts=spend)
-        rate = tool.rate and RateLimit(
-            dump_json([tool.name, call.device]), tool.rate.calls, tool.rate.seconds, spend
-        )
+        rate = None
+        if tool.rate:
+            rate = RateLimit(dump_json([tool.name, call.device]), tool.rate.calls, tool.rate.seconds, spend)
         return Gate(call.id, call.device, locks, call.is_write, self.unsettles, rate)
 
     def cleared(self, index: int = 0) -> ToolCall:

@@ -42,8 +42,8 @@ def objection(order: Order | None, reply: Reply) -> Error | None:
     if reply.outcome is not Outcome.ACCEPTED:
         return Error(_PROBLEM_CODES[reply.outcome], reply.problem or "")
     if order and order.device and isinstance(order.tool.action, DeviceAction):
-        if reason := order.tool.action.objection(order.device, reply, order.args):
-            return Error("not_ok", reason)
+        reason = order.tool.action.objection(order.device, reply, order.args)
+        return Error("not_ok", reason) if reason else None
     return None
 
 

@@ -32,7 +32,8 @@ def locks_of(attempt: Attempt) -> tuple[str, ...]:
     order = attempt.order
     tool, device = order.tool, order.device
     names = {device.name} if device and (attempt.call.is_write or not device.shared_reads) else set()
-    for check in (*tool.requires, *([tool.verify] if tool.verify else [])):
+    checks: list[Requirement | Verify] = [*tool.requires, *([tool.verify] if tool.verify else [])]
+    for check in checks:
         with suppress(LookupError):  # the reading itself will say so
             read = attempt.registry.reading(check, order.device_name)[1]
             if read and not read.shared_reads:
@@ -128,7 +129,9 @@ def _judge(attempt: Attempt, check: Requirement | Verify, reading: Reading) -> R
     if reading.error:
         return reading
     names: JsonObject = {"args": attempt.order.args, "result": reading.output}
-    names |= {"before": earlier.output for earlier in attempt.call.readings if earlier.purpose == "before"}
+    for earlier in attempt.call.readings:
+        if earlier.purpose == "before":
+            names["before"] = earlier.output
     try:
         return replace(reading, held=check.expect.holds(names))
     except ExpressionError as error:

@@ -38,7 +38,7 @@ class Order:
 
     @property
     def device_name(self) -> str | None:
-        return self.device and self.device.name
+        return self.device.name if self.device else None
 
 
 @dataclass(frozen=True)
@@ -102,12 +102,12 @@ class Scope:
             session_id=run.session_id,
             caller=run.caller,
             name=shorten(name, _MAX_NAME_CHARACTERS),
-            device=tool and self._device_named(tool, arguments),
-            access=tool and tool.access,
+            device=self._device_named(tool, arguments) if tool else None,
+            access=tool.access if tool else None,
             arguments=arguments,
             metadata=run.metadata,
             created_at=time_of(id),
-            tool_digest=tool and tool.digest,
+            tool_digest=tool.digest if tool else None,
         )
 
     def check(self, call: ToolCall) -> Order:

@@ -98,7 +98,7 @@ class Sequence:
                     with suppress(Unavailable):
                         refusal = (await journal.commit(gate, attempt.cleared(index))).refusal
                         attempt.call = journal.calls[call.id]
-                        return refusal and REFUSALS[refusal]
+                        return REFUSALS[refusal] if refusal else None
                     if self._plan.final:
                         return _NO_DATABASE
                     await asyncio.sleep(_REPEAT_SECONDS)

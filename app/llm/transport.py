@@ -4,8 +4,10 @@ The SDKs' own aiohttp client passes each request through httpx2's cookies, auth 
 decoders as well, which costs more CPU than the request.
 """
 
+import ssl
 import urllib.request
 from collections.abc import AsyncIterator
+from functools import cached_property
 from typing import Any
 
 import aiohttp
@@ -23,17 +25,19 @@ class AiohttpClient(httpx2.AsyncClient):
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._url = url
         self._url_text = str(url)
+        # Made at start-up, since reading certificates would stall the event loop.
+        self._tls: ssl.SSLContext | bool = httpx2.create_ssl_context() if url.scheme == "https" else True
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        """Made on first use, because it needs the running event loop."""
         # Every run may be waiting for the model at once, so only the limit on runs bounds the connections.
-        connector = aiohttp.TCPConnector(
-            limit=0,
-            keepalive_timeout=_KEEPALIVE_SECONDS,
-            ssl=httpx2.create_ssl_context() if url.scheme == "https" else True,
-        )
-        self._session = aiohttp.ClientSession(
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEPALIVE_SECONDS, ssl=self._tls)
+        return aiohttp.ClientSession(
             connector=connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-            proxy=_proxy_for(url),
+            proxy=_proxy_for(self._url),
         )
 
     def build_request(self, method: str, url: httpx2.URL | str, **parts: Any) -> httpx2.Request:

@@ -156,8 +156,9 @@ class Conversations:
         for name in names:
             if name in services.registry.tools or names.count(name) > 1:
                 raise Invalid(f"The client tool {name!r} has the name of another tool. Rename it.")
-        run = Run("", session.id, caller.name, session.created_at, session.mode)
-        self._check_offer(session, services.scope_for(run, session))
+        if len(session.system_prompt or "") > (limit := services.settings.max_message_characters):
+            raise Invalid(f"`system_prompt` has more than {limit} characters.", code="message_too_long")
+        self._check_offer(session, services.scope_of_session(session))
         return session if session.model else replace(session, model=models[0])
 
     def _check_offer(self, session: Session, scope: Scope) -> None:
@@ -168,9 +169,9 @@ class Conversations:
                 " Narrow the session with `tools` or `devices`.",
                 code="too_many_tools",
             )
-        if session.agent is not None:
-            if session.agent not in self._services.agents or not scope.caller.may_use(session.agent):
-                raise Invalid(f"This key has no agent {session.agent!r}.")
+        agent = session.agent
+        if agent is not None and not (agent in self._services.agents and scope.caller.may_use(agent)):
+            raise Invalid(f"This key has no agent {agent!r}.")
 
     def _check_message(self, session: Session, scope: Scope, message: NewMessage) -> None:
         self._check_offer(session, scope)

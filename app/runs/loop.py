@@ -130,7 +130,7 @@ class Loop:
         is_first_step = len(self.transcript.turn) == 1 and not self._retried
         # A choice that is forced on every step would never let the model answer.
         tool_choice = self.tool_choice if is_first_step or self.tool_choice == "none" else "auto"
-        return ModelRequest(system, messages, self.tools, tool_choice, schema and schema.schema)
+        return ModelRequest(system, messages, self.tools, tool_choice, schema.schema if schema else None)
 
     def _recover_or_fail(self, error: ModelError, request: ModelRequest) -> None:
         if error.fault is Fault.OVERFLOW and self._shrunk_to_tokens is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from app.config.schema import Config
 from app.config.settings import Settings
-from app.domain.access import Caller
+from app.domain.access import Caller, Mode
 from app.domain.errors import Error
 from app.domain.runs import Run, RunStatus, Session
 from app.domain.values import Json
@@ -67,12 +67,18 @@ class Services:
     agents: Mapping[str, Agent] = field(default_factory=dict)
 
     def scope_for(self, run: Run, session: Session | None = None) -> Scope:
-        """By the key as it is now: one that was narrowed or removed since the run began stays so."""
-        caller = self.callers.get(run.caller) or Caller(run.caller, frozenset())
         if session is None:
-            return scope_of(self.registry, caller, run.mode)
-        scope = scope_of(self.registry, caller, run.mode, session.tools, session.devices)
+            return scope_of(self.registry, self._caller(run.caller), run.mode)
+        return self.scope_of_session(session, run.mode)
+
+    def scope_of_session(self, session: Session, mode: Mode | None = None) -> Scope:
+        caller = self._caller(session.caller)
+        scope = scope_of(self.registry, caller, mode or session.mode, session.tools, session.devices)
         if not session.client_tools:
             return scope
         tools = map(client_tool, session.client_tools)
         return scope.with_tools(tool for tool in tools if tool.name not in self.registry.tools)
+
+    def _caller(self, name: str) -> Caller:
+        """The key as it is now: one that was narrowed or removed since a run began stays so."""
+        return self.callers.get(name) or Caller(name, frozenset())

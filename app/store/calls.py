@@ -101,7 +101,7 @@ def _visible(sight: Sight | None) -> ColumnElement[bool]:
     if sight is None:
         return true()
     own = false() if sight.caller is None else _calls.caller == sight.caller
-    reviewed = _calls.reviewable if sight.reviews else false()
+    reviewed: ColumnElement[bool] = _calls.reviewable if sight.reviews else false()
     if sight.reviews and sight.devices is not None:
         reviewed &= _calls.device.is_(None) | _calls.device.in_(sight.devices)
     return or_(own, reviewed)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import asyncpg
-from sqlalchemy import ColumnElement, Executable, Select, Table, event, exc, func, literal
+from sqlalchemy import ColumnElement, Executable, Select, Table, event, exc, func, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
@@ -134,6 +134,10 @@ class Database:
             self._connect_options.update(
                 statement_cache_size=0, prepared_statement_cache_size=0, prepared_statement_name_func=str
             )
+
+    async def ping(self) -> None:
+        """Raises `Unavailable`."""
+        await self.rows(select(1))
 
     async def close(self) -> None:
         await self.engine.dispose()

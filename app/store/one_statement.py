@@ -28,16 +28,17 @@ _OPENING = {
     "lease_until": "clock_timestamp() + make_interval(secs => $8)",
     "deadline_at": "clock_timestamp() + make_interval(secs => $9)",
 }
+_RUN_COLUMNS = runs.c.keys()
 _OPEN_RUN = f"""
 WITH key AS ({_KEEP_KEY}),
 message AS (INSERT INTO messages SELECT * FROM json_populate_recordset(NULL::messages, $4))
-INSERT INTO runs ({", ".join(runs.c.keys())})
-SELECT {", ".join(_OPENING.get(column, f"new.{column}") for column in runs.c.keys())}
+INSERT INTO runs ({", ".join(_RUN_COLUMNS)})
+SELECT {", ".join(_OPENING.get(column, f"new.{column}") for column in _RUN_COLUMNS)}
 FROM json_populate_record(NULL::runs, $5) AS new
 RETURNING began_at
 """
 
-_CALL_COLUMNS = [column for column in tool_calls.c.keys() if column not in ("id", *ADDED_LATER)]
+_CALL_COLUMNS = [column.name for column in tool_calls.c if column.name not in ("id", *ADDED_LATER)]
 _COMMIT = f"""
 WITH fence AS (
     SELECT cancel_requested FROM runs WHERE id = $1 AND owner = $2 AND version <= $3 FOR NO KEY UPDATE
@@ -52,7 +53,8 @@ WITH fence AS (
         WHEN EXISTS (SELECT FROM stop) THEN '{Refusal.FROZEN}'
     END AS refusal
 ), taken AS (
-    INSERT INTO device_locks SELECT $5::text, $4, $1, false FROM checked WHERE refusal IS NULL AND $5 IS NOT NULL
+    INSERT INTO device_locks SELECT $5::text, $4, $1, false FROM checked
+    WHERE refusal IS NULL AND $5 IS NOT NULL
     ON CONFLICT (device) DO UPDATE SET wanted = device_locks.holder <> $4
     RETURNING holder
 ), verdict AS (

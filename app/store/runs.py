@@ -36,7 +36,7 @@ async def calls_of(db: Database, id: str) -> list[ToolCall]:
 async def report(db: Database, id: str) -> Report | None:
     # The run is read first, so one that has ended is never shown with calls that have not.
     run = await get(db, id)
-    return run and Report(run, await calls_of(db, id))
+    return Report(run, await calls_of(db, id)) if run else None
 
 
 async def lock_holders(db: Database, id: str) -> set[str]:

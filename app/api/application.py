@@ -1,0 +1,41 @@
+"""Every way in, on one FastAPI application."""
+
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.types import Lifespan
+
+from app.api import openapi
+from app.api.console import mount_console
+from app.api.demo import Demo
+from app.api.edge import Edge
+from app.api.keys import Keys
+from app.api.problems import answer_errors_with_problems
+from app.api.routes import devices, health, proxy, runs, sessions, tool_calls, tools
+from app.gateway import Gateway
+
+
+def build_application(gateway: Gateway, lifespan: Lifespan[FastAPI], demo: Demo | None) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
+        title="devicegate",
+        version=version("devicegate"),
+        description=openapi.DESCRIPTION,
+        redoc_url=None,
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.gateway = gateway
+    app.state.keys = Keys(gateway.services)
+    app.add_middleware(Edge, has_keys=bool(gateway.config.keys))
+    answer_errors_with_problems(app)
+    for routes in (sessions, runs, tools, tool_calls, devices, proxy, health):
+        app.include_router(routes.router)
+    mount_console(app, demo)
+
+    plain = app.openapi
+    app.openapi = cache(lambda: openapi.complete(plain(), gateway.services.registry))  # type: ignore[method-assign]
+    return app

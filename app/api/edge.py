@@ -1,0 +1,64 @@
+"""What every request passes, whatever its route: an id, the rule for a gateway with no keys, a log line."""
+
+import logging
+import re
+import secrets
+import time
+
+from starlette.datastructures import Headers
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.api.keys import check_is_local
+from app.api.problems import problem_response
+from app.domain.errors import Problem
+from app.telemetry.logs import log, request_id
+
+_CALLERS_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+_PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
+_BROKEN = "The gateway failed. Its log has the cause, under this reply's X-Request-Id."
+
+
+class Edge:
+    def __init__(self, app: ASGIApp, has_keys: bool) -> None:
+        self._app = app
+        self._has_keys = has_keys
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        given = headers.get("x-request-id", "")
+        id = given if _CALLERS_ID.fullmatch(given) else secrets.token_hex(8)
+        request_id.set(id)
+        started, status = time.monotonic(), None
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                marks = (b"x-request-id", id.encode()), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *marks]
+            await send(message)
+
+        try:
+            if not self._has_keys:
+                check_is_local(scope, headers)
+            await self._app(scope, receive, send_marked)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if not isinstance(error, Problem):
+                log("request.broke", logging.ERROR, error=error)
+            if status is None:
+                problem = error if isinstance(error, Problem) else Problem(_BROKEN)
+                await problem_response(problem)(scope, receive, send_marked)
+        log(
+            "request.answered",
+            logging.DEBUG if scope["path"] in _PROBES else logging.INFO,
+            method=scope["method"],
+            path=scope["path"],
+            status=status,
+            duration_ms=round((time.monotonic() - started) * 1000, 1),
+        )
+        return None

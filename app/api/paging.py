@@ -1,0 +1,43 @@
+"""Lists. Each is fetched with one item more than was asked for, which tells whether another page follows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from app.domain.errors import Invalid
+
+Item = TypeVar("Item")
+View = TypeVar("View")
+
+
+class Page(BaseModel, Generic[View]):
+    data: list[View]
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last.")
+
+
+class Paging(BaseModel):
+    # A misspelt filter must not quietly give the whole list.
+    model_config = ConfigDict(extra="forbid")
+
+    limit: int = Field(100, ge=1, le=200)
+    cursor: str | None = Field(None, max_length=300, description="The last page's `next_cursor`.")
+
+    def cursor_with(self, prefix: str) -> str | None:
+        if self.cursor and not self.cursor.startswith(f"{prefix}_"):
+            raise bad_cursor()
+        return self.cursor or None
+
+    def names_after_cursor(self, names: Iterable[str]) -> list[str]:
+        return sorted(name for name in names if name > (self.cursor or ""))
+
+    def page(
+        self, items: Sequence[Item], view: Callable[[Item], View], cursor_of: Callable[[Item], str]
+    ) -> Page[View]:
+        shown = items[: self.limit]
+        next_cursor = cursor_of(shown[-1]) if len(items) > self.limit else None
+        return Page(data=[view(item) for item in shown], next_cursor=next_cursor)
+
+
+def bad_cursor() -> Invalid:
+    return Invalid("`cursor` is not one that this list gave. Pass `next_cursor` unchanged.")

@@ -1,0 +1,80 @@
+"""Errors as RFC 9457 problem documents."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from app.domain.errors import Invalid, Problem
+from app.domain.values import dump_json, shorten
+
+MEDIA_TYPE = "application/problem+json"
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_ROUTING = {
+    404: "There is no such route. /docs lists them.",
+    405: "This route does not take that method. /docs lists those that it takes.",
+}
+_MAX_CAUSES = 5
+
+
+class ProblemView(BaseModel, title="Problem"):
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable, for programs.")
+    detail: str = Field(description="What is wrong and what to do, for people.")
+    run_id: str | None = Field(None, description="With `run_in_progress`: the unfinished run.")
+
+
+def headers_of(problem: Problem) -> Mapping[str, str]:
+    return _HEADERS.get(problem.status, {})
+
+
+def problem_response(problem: Problem) -> Response:
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(problem.status).phrase,
+        "status": problem.status,
+        "code": problem.code,
+        "detail": problem.detail,
+        **problem.fields,
+    }
+    return Response(dump_json(document), problem.status, headers_of(problem), MEDIA_TYPE)
+
+
+def invalid(error: RequestValidationError) -> Invalid:
+    return Invalid(" ".join(_cause(cause) for cause in error.errors()[:_MAX_CAUSES]))
+
+
+def _cause(cause: Mapping[str, Any]) -> str:
+    where, *path = cause["loc"]
+    name = f"`{shorten('.'.join(map(str, path)), 100)}`" if path else f"The {where}"
+    if cause["type"] == "missing":
+        return f"{name} is required."
+    if cause["type"] == "extra_forbidden":
+        return f"{name} is not known here; check its spelling."
+    return f"{name}: {shorten(cause['msg'].removeprefix('Value error, '), 300).rstrip('.')}."
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    @app.exception_handler(Problem)
+    async def ours(_: Request, problem: Problem) -> Response:
+        return problem_response(problem)
+
+    @app.exception_handler(RequestValidationError)
+    async def validation(_: Request, error: RequestValidationError) -> Response:
+        return problem_response(invalid(error))
+
+    @app.exception_handler(HTTPException)
+    async def routing(_: Request, error: HTTPException) -> Response:
+        status = HTTPStatus(error.status_code)
+        problem = Problem(_ROUTING.get(status, error.detail), code=status.name.lower())
+        problem.status = status
+        response = problem_response(problem)
+        response.headers.update(error.headers or {})
+        return response

@@ -1,0 +1,39 @@
+"""Probes and metrics. They need no key."""
+
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from app.domain.errors import Unavailable
+from app.gateway import Gateway
+from app.store import calls
+from app.telemetry import metrics
+
+router = APIRouter(tags=["Health"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process is alive. A database outage does not fail this, since a restart would lose results."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def readiness(request: Request) -> dict[str, str]:
+    """The database answers, and the replica is not shutting down."""
+    gateway: Gateway = request.app.state.gateway
+    if gateway.runner.draining:
+        raise Unavailable("This replica is shutting down.", code="draining")
+    await gateway.db.ping()
+    return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def get_metrics(request: Request) -> Response:
+    """For Prometheus."""
+    with suppress(Unavailable):  # the gauges keep their last values
+        awaiting, unresolved = await calls.needing_a_person(request.app.state.gateway.db)
+        metrics.WAITING_APPROVALS.set(awaiting)
+        metrics.UNRESOLVED_CALLS.set(unresolved)
+    return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,55 @@
+"""The raw proxy: an admin's own request to a device, locked, frozen and audited as a write."""
+
+from fastapi import Response
+
+from app.api.problems import problem_response
+from app.api.routing import KeyedRequest, keyed_router
+from app.domain.calls import CallStatus, ToolCall
+from app.domain.errors import BadGateway, Conflict, Invalid, Problem
+from app.domain.values import clean_text
+
+router = keyed_router("Devices")
+
+# A device's page must not run as one of ours.
+_INERT = {"Content-Security-Policy": "sandbox; default-src 'none'", "Cache-Control": "no-store"}
+
+
+async def proxy(request: KeyedRequest, device: str, instruction: str) -> Response:
+    """The device's raw reply. Only for instructions under its `proxy`; no header of yours is passed on."""
+    body = (await request.body()).decode(errors="surrogateescape")
+    if body != clean_text(body):
+        raise Invalid("The body must be UTF-8 text with no NUL, since the audit log keeps it.")
+    asked = {
+        "method": request.method,
+        "instruction": instruction,
+        "query": [list(pair) for pair in request.query_params.multi_items()],
+        "body": body or None,
+        "content_type": request.headers.get("content-type") if body else None,
+    }
+    call, reply = await request.gateway.calls.proxy(request.caller, device, asked)
+    if reply and reply.status_code and call.requests[0].status_code:
+        content_type = reply.content_type if (reply.content_type or "").isascii() else None
+        response = Response(reply.content, reply.status_code, _INERT, content_type)
+    else:
+        response = problem_response(_problem(call))
+    response.headers["X-Tool-Call-Id"] = call.id
+    return response
+
+
+def _problem(call: ToolCall) -> Problem:
+    code, detail = (call.error.code, call.error.message) if call.error else ("interrupted", "No reply came.")
+    kind: type[Problem] = BadGateway
+    if call.status is CallStatus.DENIED:
+        kind = Invalid if code == "invalid_arguments" else Conflict
+    return kind(detail, code=code, tool_call_id=call.id, tool_call_status=call.status)
+
+
+for _method in ("GET", "POST", "PUT"):
+    router.add_api_route(
+        "/devices/{device}/proxy/{instruction:path}",
+        proxy,
+        methods=[_method],
+        name=f"proxy_{_method.lower()}",
+        response_class=Response,
+        responses={"default": {"description": "The device's reply, or a problem.", "content": {"*/*": {}}}},
+    )

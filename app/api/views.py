@@ -1,0 +1,211 @@
+"""The objects of the API, as callers see them."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from app.devices.device import Device
+from app.domain.access import Access, Mode, Role
+from app.domain.calls import CallStatus, RequestState
+from app.domain.ids import time_of
+from app.domain.messages import Message
+from app.domain.runs import Effect, Report, RunStatus, Session
+from app.domain.values import Json, JsonObject
+from app.guard.scope import Scope
+from app.tools.tool import Tool
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        from_attributes=True, serialize_by_alias=True, validate_by_name=True, ser_json_inf_nan="strings"
+    )
+
+
+class ErrorView(View, title="Error"):
+    code: str
+    message: str
+
+
+class AttachmentView(View, title="Attachment"):
+    id: str
+    media_type: str
+    sha256: str
+
+
+class RequestView(View, title="Request"):
+    method: str
+    url: str
+    body: str | None
+    final: bool = Field(alias="finally")
+    state: RequestState
+    status_code: int | None
+    duration_ms: float | None
+    reply: str | None = Field(description="The start of the device's reply, unless it was an image.")
+
+
+class ReadingView(View, title="Reading"):
+    purpose: Literal["requires", "before", "verify", "system_prompt"]
+    name: str
+    device: str | None
+    arguments: JsonObject
+    output: Json
+    error: ErrorView | None
+    held: bool | None = Field(description="Whether the policy's `expect` was true of it.")
+    at: datetime
+
+
+class ResolutionView(View, title="Resolution"):
+    outcome: Literal["applied", "not_applied"]
+    note: str | None
+    resolved_by: str
+    at: datetime
+
+
+class ToolCallView(View, title="ToolCall"):
+    id: str
+    created_at: datetime
+    session_id: str | None
+    run_id: str | None
+    caller: str
+    name: str
+    device: str | None
+    access: Access | None
+    arguments: Json
+    status: CallStatus
+    output: Json
+    error: ErrorView | None
+    verified: bool | None = Field(description="Whether the read-back held. Null if none was made.")
+    readings: list[ReadingView]
+    requests: list[RequestView]
+    attachments: list[AttachmentView]
+    approved_by: str | None
+    rejected_by: str | None
+    unresolved: bool = Field(description="A person must say what happened.")
+    resolution: ResolutionView | None
+    late_result: Json = Field(description="A reply that came after the call was given up as `unknown`.")
+    metadata: JsonObject
+    tool_digest: str | None = Field(description="SHA-256 of the tool's definition at the time.")
+    ended_at: datetime | None
+
+    @model_validator(mode="after")
+    def _hides_a_direct_calls_run(self) -> Self:
+        if self.session_id is None:
+            self.run_id = None
+        return self
+
+
+class UsageView(View, title="Usage"):
+    input_tokens: int
+    output_tokens: int
+
+
+class RunView(View, title="Run"):
+    id: str
+    created_at: datetime
+    session_id: str
+    status: RunStatus
+    content: str | None = Field(description="The model's answer. `effect` says what really happened.")
+    output: Json = Field(description="The answer as JSON, valid by the message's `response_schema`.")
+    effect: Effect
+    tool_calls: list[ToolCallView]
+    readings: list[ReadingView] = Field(description="Those that the system prompt made.")
+    usage: UsageView
+    mode: Mode
+    metadata: JsonObject
+    error: ErrorView | None
+    ended_at: datetime | None
+
+    @classmethod
+    def of(cls, report: Report) -> Self:
+        return cls.model_validate(_fields_of(report.run, effect=report.effect, tool_calls=report.calls))
+
+
+class MessageView(View, title="Message"):
+    id: str
+    created_at: datetime
+    run_id: str
+    role: Literal["user", "assistant", "tool"]
+    content: str | None
+    attachments: list[AttachmentView]
+    tool_call_ids: list[str] = Field(description="The calls that it asks for, or the one that it answers.")
+
+    @classmethod
+    def of(cls, message: Message) -> Self:
+        ids = [message.tool_call_id] if message.tool_call_id else [each.id for each in message.proposals]
+        return cls.model_validate(_fields_of(message, created_at=time_of(message.id), tool_call_ids=ids))
+
+
+class SessionView(View, title="Session"):
+    id: str
+    created_at: datetime
+    caller: str
+    title: str | None
+    system_prompt: str | None
+    model: str
+    tools: list[str]
+    devices: list[str]
+    client_tools: list[JsonObject]
+    agent: str | None
+    mode: Mode
+    metadata: JsonObject
+    active_run_id: str | None
+
+    @classmethod
+    def of(cls, session: Session, scope: Scope, active_run_id: str | None) -> Self:
+        tools = list(scope.granted) if session.tools is None else session.tools
+        devices = scope.device_names if session.devices is None else session.devices
+        return cls.model_validate(
+            _fields_of(session, tools=tools, devices=devices, active_run_id=active_run_id)
+        )
+
+
+class ToolView(View, title="Tool"):
+    name: str
+    description: str
+    devices: list[str]
+    access: Access
+    parameters: JsonObject
+    icon: str | None
+    idempotent: bool
+    halt: bool
+    approval: bool = Field(description="Whether a call may need an approver.")
+
+    @classmethod
+    def of(cls, tool: Tool, scope: Scope) -> Self:
+        parameters, devices = scope.offer(tool).parameters, scope.devices_of(tool)
+        return cls.model_validate(
+            _fields_of(tool, parameters=parameters, devices=devices, approval=tool.approval is not False)
+        )
+
+
+class DeviceView(View, title="Device"):
+    name: str
+    description: str
+    url: str | None
+    protocol: str
+    instructions: list[str]
+    tools: list[str]
+    phase: str | None = Field(description="As Shifu reports it. It gates nothing.")
+    frozen: bool = Field(description="The device's own freeze. `GET /freeze` has the global one.")
+    unsettled: bool
+
+    @classmethod
+    def of(cls, device: Device, *, tools: Sequence[str], frozen: bool, unsettled: bool) -> Self:
+        return cls.model_validate(_fields_of(device, tools=tools, frozen=frozen, unsettled=unsettled))
+
+
+class FreezeView(View, title="Freeze"):
+    frozen: bool
+
+
+class CallerView(View, title="Caller"):
+    name: str
+    roles: list[Role]
+    tools: list[str] = Field(description="Globs. An admin has every tool.")
+    devices: list[str] = Field(description="Globs.")
+
+
+def _fields_of(record: Any, **others: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__slots__} | others

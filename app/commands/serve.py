@@ -1,0 +1,109 @@
+"""`devicegate serve` and `devicegate migrate`."""
+
+import signal
+import socket
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.commands.failing import fail, plain_errors
+from app.commands.simulate import cannot_listen
+
+if TYPE_CHECKING:
+    import uvicorn
+    from fastapi import FastAPI
+
+    from app.config.settings import Settings
+
+_BACKLOG = 2048
+# Longer than the minute for which proxies keep a connection, so that they close it and we never do mid-send.
+_IDLE_CONNECTION_SECONDS = 75
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+) -> None:
+    """Migrate the database if needed, then serve."""
+    import asyncio
+    import gc
+
+    from app.api.keys import is_loopback
+    from app.config.loader import load_config
+    from app.config.settings import load_settings
+    from app.gateway import Gateway
+    from app.main import create_app
+    from app.telemetry.logs import log
+
+    async def open_and_serve() -> None:
+        try:
+            await gateway.open()  # here and not by the server, which would print a traceback
+            with listen(host, port) as listener:
+                log("gateway.listening", host=host, port=listener.getsockname()[1])
+                gc.freeze()  # collections need not walk what start-up made
+                for number in (signal.SIGTERM, signal.SIGINT):  # the server raises them again when done
+                    signal.signal(number, lambda *_: server.handle_exit(signal.SIGTERM, None))
+                await server.serve([listener])
+        finally:
+            await gateway.close()
+
+    with plain_errors():
+        settings = load_settings()
+        config = load_config(settings.config)
+        if not (config.keys or is_loopback(host)):
+            raise fail(
+                f"With no keys, anyone who reaches {host} could operate the devices."
+                " Add a key with `devicegate keys new`, or leave --host out."
+            )
+        gateway = Gateway(settings, config)
+        server = server_for(create_app(gateway), settings)
+        with asyncio.Runner(loop_factory=server.config.get_loop_factory()) as runner:
+            runner.run(open_and_serve())
+
+
+def migrate() -> None:
+    """Bring the database to the current schema."""
+    import asyncio
+
+    from app.config.settings import load_settings
+    from app.store.database import Database
+    from app.store.migrate import migrate as migrate_database
+
+    async def once() -> None:
+        db = Database(load_settings())
+        try:
+            await migrate_database(db)
+        finally:
+            await db.close()
+
+    with plain_errors():
+        asyncio.run(once())
+    typer.echo("The database is up to date.")
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise cannot_listen(host, port, error) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def server_for(app: "FastAPI", settings: "Settings") -> "uvicorn.Server":
+    import uvicorn
+
+    return uvicorn.Server(
+        uvicorn.Config(
+            app,
+            lifespan="on",
+            ws="none",
+            backlog=_BACKLOG,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+            timeout_graceful_shutdown=int(settings.drain_seconds) + 1,
+        )
+    )

@@ -1,0 +1,92 @@
+"""The fixtures of every test that goes through the API.
+
+A test that takes `store` runs on SQLite and again on Postgres, and one that takes `postgres_store` on
+Postgres alone. Any other runs once: on Postgres if its programs are installed, else on SQLite.
+"""
+
+import logging
+import os
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from app.simulator import Simulator
+from tests.harness.databases import Postgres, Store, postgres_programs
+from tests.harness.gateways import InProcess, InThread, write_config
+
+
+@pytest.fixture
+def sim():
+    with Simulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture(scope="session")
+def postgres_installed():
+    if postgres_programs() is None:
+        (pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip)("Postgres is not installed")
+
+
+@pytest.fixture(scope="session")
+def postgres(postgres_installed):
+    """Shared. A test that stops a server enters a `Postgres()` of its own."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_store(postgres):
+    store = postgres.new_store()
+    yield store
+    postgres.store().sql(f"DROP DATABASE {store.url.rpartition('/')[2]} WITH (FORCE)")
+
+
+@pytest.fixture
+def sqlite_store(tmp_path):
+    return Store(f"sqlite:///{tmp_path}/devicegate.db")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request):
+    return request.getfixturevalue(f"{request.param}_store")
+
+
+@pytest.fixture
+def default_store(request):
+    for name in ("store", "postgres_store", "sqlite_store"):
+        if name in request.fixturenames:
+            return request.getfixturevalue(name)
+    return request.getfixturevalue("postgres_store" if postgres_programs() else "sqlite_store")
+
+
+@pytest.fixture
+def start(sim, default_store, tmp_path, caplog):
+    """`start(*changes, **settings)` gives a ready gateway on the bench. Calling it again gives a replica.
+
+    See `write_config` for the changes. `process=True` runs `devicegate serve`; `wait=False` then
+    returns before it is ready.
+    """
+    numbers = count(1)
+
+    def start(*changes, process=False, wait=True, **settings):
+        number = next(numbers)
+        settings = {"database_url": default_store.url, "drain_seconds": 1} | settings
+        if "config" not in settings:
+            settings["config"] = write_config(tmp_path / f"devicegate-{number}.yaml", sim, *changes)
+        gateway = (
+            InProcess(tmp_path / f"gateway-{number}.log", **settings) if process else InThread(**settings)
+        )
+        stack.callback(gateway.stop)
+        return gateway.wait_until() if process and wait else gateway
+
+    with ExitStack() as stack:
+        yield start
+    broken = [each for each in caplog.get_records("call") if each.getMessage().endswith(".broke")]
+    assert not broken, logging.Formatter().format(broken[0])
+
+
+@pytest.fixture
+def gateway(start):
+    """The bench, with no keys."""
+    return start()
