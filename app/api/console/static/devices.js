@@ -1,0 +1,99 @@
+// The devices: each one's state, recent readings and tools.
+
+import { get } from "./api.js";
+import { h, href, link, redraw } from "./dom.js";
+import { count } from "./format.js";
+import { deviceSwitch } from "./freeze.js";
+import { icon } from "./icons.js";
+import { plant, poll, watch } from "./plant.js";
+import { plot } from "./plot.js";
+import { readingsOf, seriesOf } from "./readings.js";
+import { deviceBadges } from "./status.js";
+import { toolForm } from "./toolform.js";
+
+const FUNCTIONS = "(functions)"; // no device can have this name
+const CALLS_PLOTTED = 200;
+const MAX_PLOTS = 12;
+const FILTER_FROM = 9;
+
+export function devicesView({ subject }, signal) {
+  const chosen = subject ?? entries()[0]?.name;
+  const list = h("nav", { class: "panel list", "aria-label": "Devices" });
+  const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter devices", oninput: drawList });
+  const detail = h("div", { class: "stack" });
+
+  function drawList() {
+    const found = entries().filter(({ name }) => name.toLowerCase().includes(filter.value.toLowerCase()));
+    filter.hidden = plant.devices.length < FILTER_FROM;
+    redraw(list, found, () => found.map((entry) => row(entry, entry.name === chosen)));
+  }
+
+  // Discovery can change a device's tools. Nothing else may redraw a form that is being filled in.
+  let showing = new AbortController();
+  watch(() => {
+    drawList();
+    const entry = entries().find(({ name }) => name === chosen);
+    const tools = plant.tools.filter((tool) => entry?.tools.includes(tool.name));
+    redraw(detail, [entry?.name, tools], () => {
+      showing.abort();
+      showing = new AbortController();
+      return entry ? details(entry, tools, AbortSignal.any([signal, showing.signal])) : missing(chosen);
+    });
+  }, signal);
+  return h("div", { class: "page devices" }, h("div", { class: "stack" }, filter, list), detail);
+}
+
+function entries() {
+  const tools = plant.tools.filter((tool) => !tool.devices.length).map((tool) => tool.name);
+  return tools.length ? [...plant.devices, { name: FUNCTIONS, protocol: "Python", tools }] : plant.devices;
+}
+
+function row(entry, isChosen) {
+  const about = h("small", {}, `${entry.protocol} · ${count(entry.tools.length, "tool")}`);
+  const attributes = { href: href("devices", entry.name), "aria-current": isChosen && "page" };
+  return h("a", attributes, h("div", { class: "what" }, h("strong", {}, entry.name, deviceBadges(entry)), about));
+}
+
+function missing(name) {
+  const text = name ? `This key has no device named ${name}.` : "This key has no devices.";
+  return h("p", { class: "panel empty" }, icon("device"), text);
+}
+
+function details(entry, tools, signal) {
+  const device = entry.name === FUNCTIONS ? null : entry.name;
+  const about = device ? [entry.description, entry.url].filter(Boolean).join(" · ") : "Tools that have no device.";
+  const log = device && h("a", { class: "button", href: `${href("audit")}?${new URLSearchParams({ device })}` }, "Its calls");
+  const ofKind = (access) => tools.filter((tool) => tool.access === access).map((tool) => toolForm(tool, device));
+  return [
+    h(
+      "header",
+      { class: "heading" },
+      h("div", { class: "what" }, h("h1", {}, entry.name), h("p", {}, about)),
+      device && h("div", { class: "buttons" }, log, deviceSwitch(device, signal)),
+    ),
+    device && [unsettledNotice(device, signal), plots(device, signal)],
+    h("h2", { class: "label" }, "Tools"),
+    tools.length
+      ? h("div", { class: "tools" }, ofKind("read"), ofKind("write"))
+      : h("p", { class: "panel empty" }, "This key may call none of its tools."),
+  ];
+}
+
+function unsettledNotice(name, signal) {
+  const text = "Unsettled: a write may have acted. Writes that are not safe to repeat are denied until someone ";
+  const notice = h("p", { class: "doubt panel" }, icon("alert"), h("span", {}, text, link(["review"], "resolves it"), "."));
+  watch(() => (notice.hidden = !plant.devices.find((device) => device.name === name)?.unsettled), signal);
+  return notice;
+}
+
+// It keeps its height when empty, so that a first reading does not move the Send buttons.
+function plots(device, signal) {
+  const element = h("div", { class: "plots" });
+  poll(async () => {
+    const { data } = await get("tool-calls", { device, limit: CALLS_PLOTTED });
+    const series = [...seriesOf(readingsOf(data).filter((reading) => reading.device === device))].slice(0, MAX_PLOTS);
+    const none = h("p", { class: "panel empty" }, "None of its recent calls read a number.");
+    redraw(element, series, () => (series.length ? series.map(([label, points]) => plot(label, points)) : none));
+  }, signal);
+  return [h("h2", { class: "label" }, "Recent readings"), element];
+}

@@ -1,0 +1,97 @@
+// Dialogs, toasts, and buttons that do one thing at a time.
+
+import { h } from "./dom.js";
+import { icon } from "./icons.js";
+
+const TOAST_MILLISECONDS = 5000;
+
+export const toasts = h("div", { class: "toasts" });
+
+/** A failure stays until it is dismissed. */
+export function toast(text, { tone = "good" } = {}) {
+  const failed = tone === "danger";
+  const element = h(
+    "div",
+    { class: `toast ${tone}`, role: failed ? "alert" : "status" },
+    icon(tone === "good" ? "ok" : "alert"),
+    h("span", {}, text),
+    failed && iconButton("close", "Dismiss", () => element.remove()),
+  );
+  toasts.append(element);
+  if (!failed) setTimeout(() => element.remove(), TOAST_MILLISECONDS);
+}
+
+export function iconButton(name, label, onclick) {
+  return h("button", { type: "button", class: "bare", "aria-label": label, title: label, onclick }, icon(name));
+}
+
+/**
+ * An event handler that ignores a second press until the first is done. It marks the control as busy
+ * rather than disabled, which would drop the keyboard's focus.
+ */
+export function busy(act, fail = (message) => toast(message, { tone: "danger" })) {
+  return async (event) => {
+    event.preventDefault();
+    const control = event.currentTarget;
+    if (control.ariaBusy) return;
+    control.ariaBusy = "true";
+    try {
+      await act(event);
+    } catch (error) {
+      fail(error.message);
+    } finally {
+      control.ariaBusy = null;
+    }
+  };
+}
+
+export function action(label, style, act) {
+  return h("button", { type: "button", class: style, onclick: busy(act) }, label);
+}
+
+/** A form that shows its own failure. */
+export function form(attributes, submit, ...children) {
+  const failure = h("p", { class: "failure", role: "alert" });
+  const attempt = (event) => {
+    failure.textContent = "";
+    return submit(event);
+  };
+  const onsubmit = busy(attempt, (message) => (failure.textContent = message));
+  return h("form", { ...attributes, onsubmit }, children, failure);
+}
+
+/** Not modal: a modal dialog would put the freeze switch and the halts out of reach. */
+export function dialog(title, ...children) {
+  document.querySelector("dialog")?.close();
+  const main = document.querySelector("main");
+  const opener = document.activeElement;
+  const element = h(
+    "dialog",
+    { "aria-label": title, onkeydown: (event) => event.key === "Escape" && element.close() },
+    h("header", {}, h("h2", {}, title), iconButton("close", "Close", () => element.close())),
+    children,
+  );
+  const veil = h("div", { class: "veil" }, element);
+  element.addEventListener("close", () => {
+    veil.remove();
+    if (document.querySelector("dialog")) return;
+    main.inert = false;
+    (opener.isConnected ? opener : main).focus({ preventScroll: true });
+  });
+  main.after(veil);
+  main.inert = true;
+  element.show();
+  return element;
+}
+
+/** Asks before `act`, and stays open with the cause if that fails. */
+export function ask({ title, body, verb, style = "primary" }, act) {
+  const cancel = h("button", { type: "button", onclick: () => element.close() }, "Cancel");
+  const buttons = h("div", { class: "buttons" }, cancel, h("button", { class: style }, verb));
+  const submit = async (event) => {
+    await act(new FormData(event.target));
+    element.close();
+  };
+  const element = dialog(title, form({ class: "stack" }, submit, body, buttons));
+  (element.querySelector("input") ?? cancel).focus();
+}

@@ -1,0 +1,83 @@
+// What every view needs to know of the plant, kept fresh by polling.
+
+import { Problem, all, get } from "./api.js";
+
+const POLL_MILLISECONDS = 2000;
+const LATE_MILLISECONDS = 6000;
+
+export const plant = {
+  me: null,
+  demo: null,
+  frozen: false,
+  devices: [],
+  tools: [],
+  awaiting: [],
+  unresolved: [],
+  heardAt: null,
+  trouble: null, // why all this may be out of date
+};
+
+const changes = new EventTarget();
+const pokes = new EventTarget();
+
+export function may(role) {
+  return plant.me.roles.includes(role) || plant.me.roles.includes("admin");
+}
+
+/** Calls `listener` now and after each poll, until `signal` aborts. */
+export function watch(listener, signal) {
+  changes.addEventListener("change", listener, { signal });
+  listener();
+}
+
+/** Makes every poll run at once, as after an action. */
+export function poke() {
+  pokes.dispatchEvent(new Event("poke"));
+}
+
+/** Runs `look` now and then again and again, never two at a time. An outage is the status strip's to tell. */
+export async function poll(look, signal) {
+  let poked;
+  let wake;
+  const onPoke = () => {
+    poked = true;
+    wake?.();
+  };
+  pokes.addEventListener("poke", onPoke, { signal });
+  while (!signal?.aborted) {
+    poked = false;
+    await look().catch((error) => error instanceof Problem || reportError(error));
+    if (poked) continue;
+    await new Promise((resolve) => {
+      wake = resolve;
+      setTimeout(resolve, POLL_MILLISECONDS);
+    });
+  }
+}
+
+export async function survey() {
+  const late = setTimeout(() => update({ trouble: "The gateway is slow to answer." }), LATE_MILLISECONDS);
+  try {
+    const [{ frozen }, devices, awaiting, unresolved] = await Promise.all([
+      get("freeze"),
+      all("devices"),
+      all("tool-calls", { status: "awaiting_approval" }),
+      all("tool-calls", { unresolved: true }),
+    ]);
+    const offered = (list) => JSON.stringify(list.map((device) => [device.name, device.tools]));
+    const same = plant.heardAt && !plant.trouble && offered(devices) === offered(plant.devices);
+    const tools = same ? plant.tools : await all("tools");
+    update({ frozen, devices, tools, awaiting, unresolved, heardAt: Date.now(), trouble: null });
+  } catch (error) {
+    if (error.status === 401) location.reload(); // the key was withdrawn
+    update({ trouble: error.message });
+    throw error;
+  } finally {
+    clearTimeout(late);
+  }
+}
+
+export function update(facts) {
+  Object.assign(plant, facts);
+  changes.dispatchEvent(new Event("change"));
+}

@@ -1,0 +1,101 @@
+// One run in the chat: the request, the model's text, the calls, and how it ended.
+
+import { Problem, events, get, path, send } from "./api.js";
+import { card, showCall } from "./card.js";
+import { h, redraw } from "./dom.js";
+import { json, order } from "./format.js";
+import { picture } from "./pictures.js";
+import { poke } from "./plant.js";
+import { badge } from "./status.js";
+
+const EFFECTS = {
+  applied: ["Every write was applied", "good", "check"],
+  incomplete: ["Not every write was applied", "warning", "alert"],
+  unknown: ["The effect is unknown", "danger", "alert"],
+};
+
+export class Turn {
+  run = null;
+  #items = new Map();
+  #list = h("div", { class: "items" });
+  #outcome = h("div", { class: "outcome" });
+  #isFollowed = false;
+  element = h("section", { class: "turn" }, this.#list, this.#outcome);
+
+  constructor(id, signal, onChange) {
+    Object.assign(this, { id, signal, onChange });
+  }
+
+  showMessage({ id, role, content, attachments }) {
+    if (role === "assistant" && content) this.#say(id, content);
+    if (role !== "user" || this.#items.has(id)) return;
+    const pictures = attachments.map((attachment) => picture(attachment, "Image sent with the message"));
+    this.#place(id, h("div", { class: "asked" }, content, pictures));
+  }
+
+  /** Brings the run up to date, and follows it for as long as it is running. */
+  async refresh() {
+    if (this.#isFollowed || this.run?.ended_at) return;
+    this.#stand(await get(path`runs/${this.id}`));
+    if (this.run.status !== "running") return;
+    this.#isFollowed = true;
+    this.#follow()
+      .then(poke, (error) => error instanceof Problem || reportError(error)) // the next poll reconnects
+      .finally(() => (this.#isFollowed = false));
+  }
+
+  async #follow() {
+    const texts = new Map(); // each stream gives each text from its start
+    const stream = await send("GET", path`runs/${this.id}/events`, { signal: this.signal });
+    for await (const [name, data] of events(stream)) {
+      if (name === "text.delta") {
+        texts.set(data.message_id, (texts.get(data.message_id) ?? "") + data.text);
+        this.#say(data.message_id, texts.get(data.message_id));
+      } else if (name === "tool_call.updated") {
+        this.#showCall(data);
+      } else if (name.startsWith("run.")) {
+        this.#stand(data);
+      }
+    }
+  }
+
+  #say(id, text) {
+    const element = this.#items.get(id) ?? this.#place(id, h("p", { class: "said" }));
+    const known = element.textContent;
+    if (!text.startsWith(known)) element.textContent = text;
+    else if (text !== known) element.append(text.slice(known.length));
+  }
+
+  #showCall(call) {
+    if (this.#items.has(call.id)) showCall(call);
+    else this.#place(call.id, card(call));
+  }
+
+  #place(id, element) {
+    const later = [...this.#items.keys()].filter((other) => order(other) > order(id));
+    const [next] = later.sort((a, b) => (order(a) < order(b) ? -1 : 1));
+    this.#items.set(id, element);
+    return this.#list.insertBefore(element, this.#items.get(next) ?? null);
+  }
+
+  #stand(run) {
+    this.run = run;
+    for (const call of run.tool_calls) this.#showCall(call);
+    this.element.ariaBusy = String(run.status === "running");
+    redraw(this.#outcome, [run.status, run.effect], () => outcome(run));
+    this.onChange();
+  }
+}
+
+// The gateway's own account, which holds whatever the model says.
+function outcome(run) {
+  if (run.status === "running") return badge("Working", "neutral", "spinner");
+  if (run.status === "waiting") return badge("Waiting", "neutral", "clock");
+  return [
+    run.output !== null && h("pre", {}, json(run.output, 2)),
+    run.status === "cancelled" && badge("Run cancelled", "neutral", "ban"),
+    run.status === "failed" && badge("Run failed", "danger", "close"),
+    run.effect === "none" ? h("small", {}, "No write was sent") : badge(...EFFECTS[run.effect]),
+    run.error && h("p", { class: "failure prose" }, run.error.message),
+  ];
+}
