@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 if TYPE_CHECKING:
+    from app.config.settings import Settings
     from app.store.database import Database
 
 T = TypeVar("T")
@@ -28,7 +29,6 @@ def verify(
     """Check the chain and the tool calls. Exits with 1 if they fail, and 2 if they cannot be read."""
     from app.audit import verify as checking
     from app.audit.sealer import secret_of
-    from app.config.settings import Settings
     from app.domain.chain import Head
 
     earlier = None
@@ -36,9 +36,10 @@ def verify(
         if not (found := re.fullmatch(r"(0(?=:0{64})|[1-9][0-9]{0,17}):([0-9a-f]{64})", head.strip())):
             raise typer.BadParameter("give NUMBER:HASH, as `verify` printed it", param_hint="--head")
         earlier = Head(int(found[1]), found[2])
-    secret = secret_of(Settings())
+    settings = _settings()
+    secret = secret_of(settings)
     try:
-        verdict = _reading(lambda db: checking.verify(db, secret, earlier))
+        verdict = _reading(settings, lambda db: checking.verify(db, secret, earlier))
     except checking.Broken as finding:
         typer.echo(f"FAILED: {finding}")
         raise typer.Exit(1) from None
@@ -71,19 +72,27 @@ def export(
             sys.stdout.buffer.write(line.encode())
         sys.stdout.buffer.flush()
 
-    _reading(write)
+    _reading(_settings(), write)
 
 
-def _reading(work: "Callable[[Database], Awaitable[T]]") -> T:
+def _settings() -> "Settings":
+    from app.config.settings import SettingsError, load_settings
+
+    try:
+        return load_settings().model_copy(update={"database_timeout_seconds": _STATEMENT_SECONDS})
+    except SettingsError as error:
+        raise _unreadable(error) from None
+
+
+def _reading(settings: "Settings", work: "Callable[[Database], Awaitable[T]]") -> T:
     import asyncio
 
-    from app.config.settings import Settings
     from app.domain.errors import Unavailable
     from app.store.audit import open_for_reading
     from app.store.database import Database, DatabaseError
 
     async def run() -> T:
-        db = Database(Settings(database_timeout_seconds=_STATEMENT_SECONDS))
+        db = Database(settings)
         try:
             await open_for_reading(db)
             return await work(db)
@@ -92,7 +101,13 @@ def _reading(work: "Callable[[Database], Awaitable[T]]") -> T:
 
     try:
         return asyncio.run(run())
-    except (DatabaseError, Unavailable) as error:
-        cause = f"The database cannot be read: {error.__cause__}" if isinstance(error, Unavailable) else error
-        typer.echo(cause, err=True)
-        raise typer.Exit(2) from None
+    except DatabaseError as error:
+        raise _unreadable(error) from None
+    except Unavailable as outage:
+        raise _unreadable(f"Cannot read the database: {str(outage.__cause__ or '') or 'no answer'}") from None
+
+
+def _unreadable(cause: object) -> typer.Exit:
+    """Not 1, so that a scheduled check can tell an outage from tampering."""
+    typer.echo(str(cause), err=True)
+    return typer.Exit(2)
