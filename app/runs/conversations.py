@@ -109,6 +109,21 @@ class Conversations:
             else:
                 return run_id
 
+    async def open(
+        self, caller: Caller, session: Session, message: NewMessage, key: Idempotency | None = None
+    ) -> str:
+        """As `post`, to a new session. That is not stored for a repeat, or for a message that is refused."""
+        require(caller, Role.OPERATOR)
+        if earlier := await idempotency.created_by(self._db, key):
+            return earlier
+        self._runner.check_room()
+        session = self._checked_session(caller, session)
+        self._check_message(session, self._services.scope_of_session(session, message.mode), message)
+        for image in message.images:
+            await self._upload(session, image)
+        await sessions.create(self._db, session, None)
+        return await self.post(caller, session.id, message, key)
+
     async def _start(self, id: str, session: Session, message: NewMessage, key: Idempotency | None) -> None:
         self._runner.check_room()
         mode = message.mode or session.mode
@@ -152,6 +167,8 @@ class Conversations:
         for name in session.devices or ():
             if name not in services.registry.devices or not caller.may_reach(name):
                 raise Invalid(f"This key has no device {name!r}. GET /devices lists those that it has.")
+        if session.agent and session.client_tools:
+            raise Invalid("An agent cannot wait for the caller, so its session takes no `client_tools`.")
         names = [client_tool(entry).name for entry in session.client_tools[: services.settings.max_tools + 1]]
         for name in names:
             if name in services.registry.tools or names.count(name) > 1:
@@ -182,6 +199,8 @@ class Conversations:
             raise Invalid("`content` is empty.")
         if scope.mode.is_wider_than(session.mode):
             raise Invalid(f"A message cannot widen its session's mode from {session.mode} to {scope.mode}.")
+        if session.agent and message.tool_choice != "auto":
+            raise Invalid("An agent's body chooses its tools, so its messages take no `tool_choice`.")
         if message.tool_choice not in ("auto", "none"):
             offered = [offer.name for offer in scope.offers]
             if not offered or message.tool_choice not in ("required", *offered):
