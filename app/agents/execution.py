@@ -180,7 +180,7 @@ class Level:
         except CallFailed as error:
             return None, error
         except Stopped as stop:
-            return None, stop.error and EmulationFailed(stop.error.code, stop.error.message)
+            return None, EmulationFailed(stop.error.code, stop.error.message) if stop.error else None
         except Exception as error:  # the run is lost, or a fault of ours: the agent must not catch either
             self._execution.break_off(error)
             return None, None
