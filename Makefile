@@ -14,9 +14,10 @@ test: .venv/.synced
 # Runs a Kubernetes API server on loopback. Programs that are not on the PATH come from conda-forge.
 test-cluster: export PATH := $(CURDIR)/.cache/cluster/bin:$(PATH)
 test-cluster: .venv/.synced
-	@for program in etcd kube-apiserver kubectl helm openssl; do \
+	@for program in etcd kube-apiserver kubectl helm openssl prometheus docker-compose; do \
 		command -v $$program >/dev/null || micromamba create --quiet --yes --prefix $(CURDIR)/.cache/cluster \
-			--channel conda-forge etcd kubernetes-server kubernetes-client kubernetes-helm openssl || exit; \
+			--override-channels --channel conda-forge \
+			etcd kubernetes-server kubernetes-client kubernetes-helm openssl prometheus docker-compose || exit; \
 	done
 	$(BIN)/pytest -m cluster tests/cluster $(ARGS)
 
