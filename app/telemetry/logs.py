@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -29,9 +30,20 @@ class _JsonFormatter(logging.Formatter):
             "request_id": request_id.get(),
             **getattr(record, "fields", {}),
         }
-        if record.exc_info:
-            line["exception"] = clean_text(self.formatException(record.exc_info))
+        if record.name != _logger.name:
+            line["logger"] = record.name
+        if record.exc_info and record.exc_info[1]:
+            is_our_fault = record.levelno >= logging.ERROR
+            text = self.formatException(record.exc_info) if is_our_fault else _whereabouts(record.exc_info[1])
+            line["exception"] = clean_text(text)
         return dump_json({key: value for key, value in line.items() if value is not None})
+
+
+def _whereabouts(error: BaseException) -> str:
+    """Without its message: a tool's or an agent's can quote arguments, or a URL with a token in it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    places = [f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}" for frame, line in frames]
+    return "\n".join([*places, type(error).__name__])
 
 
 def log_as_json(level: str) -> None:
@@ -39,4 +51,5 @@ def log_as_json(level: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.captureWarnings(True)
     _logger.setLevel(level.upper())
