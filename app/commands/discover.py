@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from app.commands.failing import plain_errors
+
 if TYPE_CHECKING:
     from app.config.schema import Config, DiscoveryConfig
     from app.devices.discovery import Discovery
@@ -22,9 +24,9 @@ def discover(
     as_json: Annotated[bool, typer.Option("--json", help="Print what GET /devices would.")] = False,
 ) -> None:
     """Find Shifu's devices and print a draft configuration."""
-    from app.config.loader import ConfigError, load_config
+    from app.config.loader import load_config
     from app.config.schema import Config, DiscoveryConfig, KubernetesConfig
-    from app.config.settings import Settings
+    from app.config.settings import load_settings
     from app.devices.discovery.draft import draft
     from app.tools.discovered import discovered_name
 
@@ -36,8 +38,8 @@ def discover(
     elif namespaces:
         source = DiscoveryConfig(kubernetes=KubernetesConfig(namespaces=tuple(namespaces)))
 
-    path = Settings().config
-    try:
+    with plain_errors():
+        path = load_settings().config
         config = load_config(path) if (as_json or not source) and path.exists() else Config()
         discovery = _scan(source or config.discovery or DiscoveryConfig(kubernetes=KubernetesConfig()))
         text = (
@@ -45,9 +47,6 @@ def discover(
             if as_json
             else draft(discovery.linked, discovery.problems, discovered_name)
         )
-    except ConfigError as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from None
     # As bytes, because the configuration is UTF-8 whatever the terminal's encoding.
     typer.echo(text.encode(), nl=False)
 
