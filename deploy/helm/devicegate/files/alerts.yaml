@@ -18,6 +18,14 @@ groups:
           summary: Calls have been waiting for an approver for 5 minutes.
           description: Find them with GET /tool-calls?status=awaiting_approval, before they expire.
 
+      - alert: DevicegateAuditStalled
+        expr: time() - max by (namespace, job) (devicegate_audit_sealed_timestamp_seconds) > 60
+        for: 4m
+        labels: {severity: warning}
+        annotations:
+          summary: The audit chain has not been up to date for 5 minutes.
+          description: Look for database.unavailable and audit.broke in the gateway's log.
+
       - alert: DevicegateToolFailing
         expr: |
           sum by (namespace, job, tool) (rate(devicegate_tool_calls_total{status=~"failed|partial|unknown"}[10m]))

@@ -1,0 +1,73 @@
+"""The example alerts, in a real Prometheus that scrapes real gateways."""
+
+import json
+import re
+import subprocess
+from contextlib import ExitStack, suppress
+
+import httpx
+import pytest
+
+from app.simulator import Raw
+from tests.cluster.apiserver import CHART
+from tests.harness import Client, eventually, free_port
+
+pytestmark = pytest.mark.cluster
+
+RULES = CHART / "files" / "alerts.yaml"
+CONFIG = "devices: {led: {tools: {set_led: {verify: null, approval: args.num > 9000}}}}"
+
+
+@pytest.fixture
+def watch(tmp_path):
+    """Starts Prometheus, with one job for each gateway."""
+
+    def watch(**gateways):
+        jobs = [
+            {"job_name": job, "static_configs": [{"targets": [f"127.0.0.1:{gateway.port}"]}]}
+            for job, gateway in gateways.items()
+        ]
+        pace = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+        config = {"global": pace, "rule_files": [str(RULES)], "scrape_configs": jobs}
+        (tmp_path / "prometheus.yml").write_text(json.dumps(config))
+        address = f"127.0.0.1:{free_port()}"
+        process = subprocess.Popen(["prometheus", f"--web.listen-address={address}"], cwd=tmp_path)
+        stack.callback(process.wait)
+        stack.callback(process.kill)
+        client = stack.enter_context(Client(f"http://{address}"))
+
+        def is_ready():
+            assert process.poll() is None
+            with suppress(httpx.TransportError):
+                return client.get("/-/ready").is_success
+
+        eventually(is_ready)
+        return client
+
+    with ExitStack() as stack:
+        yield watch
+
+
+def test_each_alert_is_raised_by_its_trouble_and_by_no_healthy_gateway(
+    start, sqlite_store, sim, watch, tmp_path
+):
+    troubled = start(CONFIG, process=True)
+    healthy = start(process=True, database_url=f"sqlite:///{tmp_path}/healthy.db")
+    cut_off = start(
+        process=True, wait=False, database_url=f"postgresql://nobody@127.0.0.1:{free_port()}/none"
+    )
+    prometheus = watch(troubled=troubled, healthy=healthy, cut_off=cut_off.wait_until("/healthz"))
+    troubled.call("set_led", {"num": 9999})
+    sim.fault("led", "drop", writes_only=True, times=None)
+    expected = {(name, "troubled") for name in re.findall(r"alert: (\w+)", RULES.read_text())}
+    expected ^= {("DevicegateAuditStalled", "troubled"), ("DevicegateAuditStalled", "cut_off")}
+
+    def raised_after_more_trouble():
+        troubled.call("set_led", {"num": 1})
+        sim.model.script(Raw({"error": {"message": "No such key."}}, status=401))
+        troubled.say("Hello.")
+        healthy.say("What does the LED show?")
+        alerts = prometheus.read("/api/v1/alerts")["data"]["alerts"]
+        return {(alert["labels"]["alertname"], alert["labels"]["job"]) for alert in alerts}
+
+    eventually(lambda: raised_after_more_trouble() == expected, seconds=60)
