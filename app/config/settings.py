@@ -27,8 +27,8 @@ class Settings(BaseSettings):
     model_timeout_seconds: PositiveFloat = 120
     model_retries: NonNegativeInt = 2
 
-    conversation_retention_days: float | None = Field(None, ge=1)
-    image_retention_days: PositiveFloat | None = None
+    conversation_retention_days: float | None = Field(None, ge=1, le=36_500)
+    image_retention_days: float | None = Field(None, gt=0, le=36_500)
 
     max_request_bytes: PositiveInt = 10 * MIB
     max_message_characters: PositiveInt = 100_000

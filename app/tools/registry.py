@@ -12,12 +12,11 @@ from app.config.protocol_rules import check_protocol
 from app.config.schema import Config, FunctionConfig, Requirement, Verify
 from app.devices.device import Device, Discovered
 from app.domain.access import Access
+from app.telemetry.logs import log
 from app.tools.device_action import DeviceAction
 from app.tools.discovered import READABLE_PROTOCOLS, discovered_tools
 from app.tools.functions import configured_function
 from app.tools.tool import Tool, policy_of
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -105,7 +104,7 @@ def _configured_device(
         phase=seen.phase,
     )
     if found and (conflict := _conflict(config, device, seen, declared)):
-        logger.error("The device '%s' will not be called: %s", name, conflict)
+        log("device.unusable", logging.ERROR, device=name, cause=conflict)
         return replace(device, url=None)
     return device
 

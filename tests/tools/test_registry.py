@@ -129,7 +129,7 @@ def test_a_device_whose_discovered_kind_makes_its_tools_unsafe_is_not_called(
 ):
     registry = build_registry(load(tmp_path, NO_URL + addition), [found("lamp", protocol=protocol)])
     assert registry.devices["lamp"].url is None
-    assert "will not be called" in caplog.text
+    assert "device.unusable" in caplog.text
 
 
 def test_a_discovered_commandline_device_has_no_proxy(tmp_path):
