@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from starlette.routing import Route
 from starlette.types import Lifespan
 
 from app.api import openapi
@@ -12,6 +13,8 @@ from app.api.console import mount_console
 from app.api.demo import Demo
 from app.api.edge import Edge
 from app.api.keys import Keys
+from app.api.mcp.endpoint import McpEndpoint
+from app.api.openai import routes as openai
 from app.api.problems import answer_errors_with_problems
 from app.api.routes import devices, health, proxy, runs, sessions, tool_calls, tools
 from app.gateway import Gateway
@@ -32,10 +35,11 @@ def build_application(gateway: Gateway, lifespan: Lifespan[FastAPI], demo: Demo 
     app.state.keys = Keys(gateway.services)
     app.add_middleware(Edge, has_keys=bool(gateway.config.keys))
     answer_errors_with_problems(app)
-    for routes in (sessions, runs, tools, tool_calls, devices, proxy, health):
+    for routes in (sessions, runs, tools, tool_calls, devices, proxy, health, openai):
         app.include_router(routes.router)
+    app.router.routes.append(Route("/mcp", McpEndpoint(), methods=["POST"]))
     mount_console(app, demo)
 
-    plain = app.openapi
-    app.openapi = cache(lambda: openapi.complete(plain(), gateway.services.registry))  # type: ignore[method-assign]
+    plain, model = app.openapi, next(iter(gateway.config.models), None)
+    app.openapi = cache(lambda: openapi.complete(plain(), gateway.services.registry, model))  # type: ignore[method-assign]
     return app

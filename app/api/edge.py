@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.keys import check_is_local
-from app.api.problems import problem_response
+from app.api.problems import error_response
 from app.domain.errors import Problem
 from app.telemetry.logs import log, request_id
 
@@ -52,7 +52,7 @@ class Edge:
                 log("request.broke", logging.ERROR, error=error)
             if status is None:
                 problem = error if isinstance(error, Problem) else Problem(_BROKEN)
-                await problem_response(problem)(scope, receive, send_marked)
+                await error_response(scope, problem)(scope, receive, send_marked)
         log(
             "request.answered",
             logging.DEBUG if scope["path"] in _PROBES else logging.INFO,

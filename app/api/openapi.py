@@ -18,13 +18,17 @@ _PROBLEM = {
 }
 
 
-def complete(document: JsonObject, registry: Registry) -> JsonObject:
+def complete(document: JsonObject, registry: Registry, model: str | None) -> JsonObject:
     components = document["components"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     components["schemas"]["ProblemView"] = ProblemView.model_json_schema()
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
-    examples = _examples(registry)
+    question = {"role": "user", "content": "What does the LED show?"}
+    components["schemas"]["ChatRequest"]["examples"] = [
+        {"model": f"{model}:read_only", "messages": [question]}
+    ]
+    examples = _examples(registry) | {"model": model}
     for path in document["paths"].values():
         for operation in path.values():
             _complete_operation(operation, examples)

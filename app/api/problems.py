@@ -1,4 +1,4 @@
-"""Errors as RFC 9457 problem documents."""
+"""Errors as RFC 9457 problem documents, or in the shape of the protocol that a route speaks."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -8,7 +8,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
+from app.api.mcp.errors import mcp_error
+from app.api.openai.errors import openai_error
 from app.domain.errors import Invalid, Problem
 from app.domain.values import dump_json, shorten
 
@@ -47,6 +50,14 @@ def problem_response(problem: Problem) -> Response:
     return Response(dump_json(document), problem.status, headers_of(problem), MEDIA_TYPE)
 
 
+def error_response(scope: Scope, problem: Problem) -> Response:
+    """In the shape that this route's clients can read."""
+    path = scope["path"].removeprefix(scope.get("root_path", ""))
+    if path.startswith("/openai/"):
+        return openai_error(problem, headers_of(problem))
+    return mcp_error(problem, headers_of(problem)) if path == "/mcp" else problem_response(problem)
+
+
 def invalid(error: RequestValidationError) -> Invalid:
     return Invalid(" ".join(_cause(cause) for cause in error.errors()[:_MAX_CAUSES]))
 
@@ -63,18 +74,18 @@ def _cause(cause: Mapping[str, Any]) -> str:
 
 def answer_errors_with_problems(app: FastAPI) -> None:
     @app.exception_handler(Problem)
-    async def ours(_: Request, problem: Problem) -> Response:
-        return problem_response(problem)
+    async def ours(request: Request, problem: Problem) -> Response:
+        return error_response(request.scope, problem)
 
     @app.exception_handler(RequestValidationError)
-    async def validation(_: Request, error: RequestValidationError) -> Response:
-        return problem_response(invalid(error))
+    async def validation(request: Request, error: RequestValidationError) -> Response:
+        return error_response(request.scope, invalid(error))
 
     @app.exception_handler(HTTPException)
-    async def routing(_: Request, error: HTTPException) -> Response:
+    async def routing(request: Request, error: HTTPException) -> Response:
         status = HTTPStatus(error.status_code)
         problem = Problem(_ROUTING.get(status, error.detail), code=status.name.lower())
         problem.status = status
-        response = problem_response(problem)
+        response = error_response(request.scope, problem)
         response.headers.update(error.headers or {})
         return response

@@ -27,7 +27,7 @@ IdempotencyKey = Annotated[
 
 _PARSED_INLINE_BYTES = 100_000
 # These say how to answer, not what to do, so a retry may change them.
-_DELIVERY = ("wait_seconds", "stream")
+_DELIVERY = ("wait_seconds", "stream", "stream_options")
 
 
 class KeyedRequest(Request):

@@ -35,7 +35,11 @@ async def _frames(gateway: Gateway, run_id: str) -> AsyncIterator[bytes]:
                 data = RunView.of(subject).model_dump_json()
             else:
                 data = ToolCallView.model_validate(subject).model_dump_json()
-            yield format_sse_event(event=name, data_str=data.translate(_LINE_BREAKS))
+            yield frame(data, name)
+
+
+def frame(data: str, event: str | None = None) -> bytes:
+    return format_sse_event(event=event, data_str=data.translate(_LINE_BREAKS))
 
 
 # Some clients split lines at these too.
@@ -50,6 +54,6 @@ async def _kept_alive(frames: AsyncIterator[bytes], seconds: float) -> AsyncIter
                 yield KEEPALIVE_COMMENT
         finally:
             coming.cancel()
-        if (frame := coming.result()) is None:
+        if (ready := coming.result()) is None:
             return
-        yield frame
+        yield ready

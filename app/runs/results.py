@@ -13,6 +13,13 @@ _IMAGE_NOTE = "An image was taken at that time. If it does not follow, it is no 
 
 
 def result_message(call: ToolCall, max_characters: int) -> Message:
+    content = dump_json(result_of(call, max_characters))
+    return Message(
+        "tool", content, tool_call_id=call.id, failed=not call.went_well, attachments=call.attachments
+    )
+
+
+def result_of(call: ToolCall, max_characters: int) -> JsonObject:
     assert call.ended_at
     output = call.output
     text = output if isinstance(output, str) else dump_json(output)
@@ -24,7 +31,4 @@ def result_message(call: ToolCall, max_characters: int) -> Message:
         "at": call.ended_at.strftime("%Y-%m-%dT%H:%M:%SZ"),
         "note": _IMAGE_NOTE if call.attachments else _NOTES.get(call.status),
     }
-    content = dump_json({key: value for key, value in result.items() if value is not None})
-    return Message(
-        "tool", content, tool_call_id=call.id, failed=not call.went_well, attachments=call.attachments
-    )
+    return {key: value for key, value in result.items() if value is not None}

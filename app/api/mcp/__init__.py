@@ -1,0 +1,1 @@
+"""The key's tools over the Model Context Protocol."""

@@ -1,0 +1,165 @@
+"""One key's tools as an MCP client sees them, and one more to follow a call that has not ended."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+
+from mcp import types
+
+from app.api.bodies import DEFAULT_WAIT_SECONDS
+from app.api.routing import KeyedRequest
+from app.domain.access import Access, Role
+from app.domain.calls import CallStatus, ToolCall
+from app.domain.errors import Invalid, InvalidArguments, Problem
+from app.domain.values import Json, JsonObject, digest, dump_json
+from app.guard.scope import scope_of
+from app.runs.results import result_of
+from app.store import attachments, idempotency
+from app.store.changes import Idempotency
+from app.tools.arguments import Arguments
+from app.tools.images import scale_for_model
+from app.tools.tool import Tool
+
+_MAX_KEY_CHARACTERS = 255
+_KEY_USE = "A new random text for each action. Sending it again returns the first result and does nothing."
+_KEY_OF_HALT = "Ignored: a stop command is sent every time."
+
+_FOLLOW_UP_USE = "Learn how an earlier call ended, such as one that awaited approval. It operates nothing."
+_FOLLOW_UP_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "id": {"type": "string", "description": "The `id` in that call's result."},
+        "wait_seconds": {
+            "type": "number",
+            "minimum": 0,
+            "maximum": DEFAULT_WAIT_SECONDS,
+            "default": 0,
+            "description": "How long to wait for it to end.",
+        },
+    },
+    "required": ["id"],
+}
+_FOLLOW_UP_ARGUMENTS = Arguments(_FOLLOW_UP_SCHEMA)
+
+
+class Tools:
+    def __init__(self, request: KeyedRequest) -> None:
+        self._gateway = request.gateway
+        self._caller = request.caller
+        self._scope = scope_of(request.gateway.services.registry, request.caller)
+        self._follow_up = _free_name("get_tool_call", self._scope.registry.tools.__contains__)
+
+    def listed(self) -> list[types.Tool]:
+        follow_up = types.Tool(
+            name=self._follow_up,
+            description=_FOLLOW_UP_USE,
+            input_schema=_FOLLOW_UP_SCHEMA,
+            annotations=_hints(writes=False, repeatable=True),
+        )
+        return [*map(self._described, self._scope.granted.values()), follow_up]
+
+    async def call(self, name: str, arguments: JsonObject) -> types.CallToolResult:
+        try:
+            if name == self._follow_up:
+                return await self._result(await self._follow(arguments))
+            return await self._make(name, dict(arguments))
+        except Problem as problem:
+            return _answer({"error": {"code": problem.code, "message": problem.detail}})
+
+    def _described(self, tool: Tool) -> types.Tool:
+        offer, writes = self._scope.offer(tool), tool.access is Access.WRITE
+        schema, description = offer.parameters, offer.description
+        if writes:
+            use = _KEY_OF_HALT if tool.halt else _KEY_USE
+            key = {"type": "string", "maxLength": _MAX_KEY_CHARACTERS, "description": use}
+            schema = schema | {"properties": schema.get("properties", {}) | {_key_argument(tool): key}}
+        if tool.approval is not False:
+            description += f"\nIt may wait for a person's approval; follow it with {self._follow_up}."
+        return types.Tool(
+            name=tool.name,
+            description=description,
+            input_schema=schema,
+            annotations=_hints(writes=writes, repeatable=not writes or tool.idempotent or tool.halt),
+        )
+
+    async def _make(self, name: str, arguments: JsonObject) -> types.CallToolResult:
+        tool, key = self._scope.find(name), None
+        # A tool may have gone since the first attempt, whose result the key must still find.
+        if tool is None or tool.access is Access.WRITE:
+            given = arguments.pop(_key_argument(tool), None)
+            # Models reuse keys, and a stop that was answered from the record would stop nothing.
+            if given is not None and not (tool and tool.halt):
+                key = self._key(name, given, arguments)
+        is_repeat = await idempotency.created_by(self._gateway.db, key) is not None
+        call = await self._gateway.calls.make(
+            self._caller, name, arguments, metadata={"via": "mcp"}, key=key, wait_seconds=DEFAULT_WAIT_SECONDS
+        )
+        if is_repeat:
+            return await self._result(call, repeat="This key was used before, so nothing new was sent.")
+        return await self._result(call)
+
+    def _key(self, name: str, given: Json, arguments: JsonObject) -> Idempotency:
+        if not (isinstance(given, str) and 0 < len(given) <= _MAX_KEY_CHARACTERS):
+            raise Invalid(f"An idempotency key is a text of 1 to {_MAX_KEY_CHARACTERS} characters.")
+        return Idempotency(digest([self._caller.name, "/mcp", name, given]), digest(arguments))
+
+    async def _follow(self, arguments: JsonObject) -> ToolCall:
+        try:
+            asked = _FOLLOW_UP_ARGUMENTS.validate(arguments)
+        except InvalidArguments as error:
+            raise Invalid(str(error), code="invalid_arguments") from None
+        call = await self._gateway.calls.get(self._caller, asked["id"])
+        if call.ended_at or not asked["wait_seconds"]:
+            return call
+        await self._gateway.following.wait(call.run_id, asked["wait_seconds"], past_approval=True)
+        return await self._gateway.calls.get(self._caller, call.id)
+
+    async def _result(self, call: ToolCall, **more: Json) -> types.CallToolResult:
+        if call.ended_at:
+            result = result_of(call, self._gateway.settings.max_result_characters)
+        else:
+            note = f"It has not ended. Do not call it again: pass its id to {self._follow_up}."
+            result = {"status": call.status, "note": note}
+        if call.resolution:
+            result["resolution"] = call.resolution.outcome
+        if call.attachments:
+            result["attachments"] = [attachment.id for attachment in call.attachments]
+        return _answer({"id": call.id, **result, **more}, *await self._images(call))
+
+    async def _images(self, call: ToolCall) -> list[types.ImageContent]:
+        """Scaled, since a client hands them to a model as they are."""
+        holder = None if self._caller.has(Role.AUDITOR) else self._caller.name
+        images = []
+        for attachment in call.attachments:
+            if original := await attachments.get(self._gateway.db, attachment.id, holder):
+                image = await asyncio.to_thread(scale_for_model, original.data)
+                data = base64.b64encode(image.data).decode()
+                images.append(types.ImageContent(data=data, mime_type=image.media_type))
+        return images
+
+
+def _answer(result: JsonObject, *images: types.ImageContent) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(text=dump_json(result)), *images],
+        structured_content=result,
+        is_error=result.get("status") is not CallStatus.SUCCEEDED,
+    )
+
+
+def _hints(*, writes: bool, repeatable: bool) -> types.ToolAnnotations:
+    return types.ToolAnnotations(
+        read_only_hint=not writes, destructive_hint=writes, idempotent_hint=repeatable
+    )
+
+
+def _key_argument(tool: Tool | None) -> str:
+    # A schema can declare an argument in many places, so any mention counts.
+    schema = dump_json(tool.parameters) if tool else ""
+    return _free_name("idempotency_key", lambda name: f'"{name}"' in schema)
+
+
+def _free_name(name: str, is_taken: Callable[[str], bool]) -> str:
+    """The configuration's names win over ours."""
+    while is_taken(name):
+        name += "_"
+    return name

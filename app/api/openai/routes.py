@@ -1,0 +1,110 @@
+"""The routes under `/openai/v1`. Each request is a session of its own, with one run."""
+
+from typing import Annotated, Literal
+
+from fastapi import Header, Response
+from pydantic import BaseModel
+
+from app.api.openai.errors import OpenAIError
+from app.api.openai.replies import ChatCompletion, Reply
+from app.api.openai.requests import ChatRequest
+from app.api.routing import IdempotencyKey, KeyedRequest, answer, keyed_router
+from app.api.streams import EVENTS, event_stream
+from app.config.schema import Config
+from app.domain.access import Mode
+from app.domain.errors import Conflict, NotFound, Problem
+from app.domain.values import shorten
+
+router = keyed_router("OpenAI-compatible")
+
+_ERROR = {"model": OpenAIError, "description": "An error in OpenAI's shape."}
+router.responses.update({"4XX": _ERROR, "503": _ERROR})
+
+# Past its deadline a run still sees its device request and its `finally` to their end.
+_OVERTIME_SECONDS = 60
+
+RetryCount = Annotated[
+    int,
+    Header(
+        alias="x-stainless-retry-count",
+        ge=0,
+        description="Set by OpenAI's SDKs. Above 0, the request needs an `Idempotency-Key`.",
+    ),
+]
+
+
+class ChatModel(BaseModel):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "devicegate"
+
+
+class ChatModels(BaseModel):
+    object: Literal["list"] = "list"
+    data: list[ChatModel]
+
+
+@router.get("/openai/v1/models")
+async def list_models(request: KeyedRequest) -> ChatModels:
+    """Each configured model as `NAME`, `NAME:dry_run` and `NAME:read_only`."""
+    return ChatModels(data=[ChatModel(id=id) for id in _models(request.gateway.config)])
+
+
+@router.get("/openai/v1/models/{model:path}")
+async def get_model(request: KeyedRequest, model: str) -> ChatModel:
+    _find(request.gateway.config, model)
+    return ChatModel(id=model)
+
+
+@router.post(
+    "/openai/v1/chat/completions",
+    response_model=ChatCompletion,
+    response_description="The run has completed, or waits for approval. With `stream`, its chunks.",
+    responses={200: EVENTS},
+)
+async def create_chat_completion(
+    request: KeyedRequest, body: ChatRequest, key: IdempotencyKey = None, retries: RetryCount = 0
+) -> Response:
+    """Answer the last message, calling the key's tools here. A run that fails is a 424."""
+    gateway = request.gateway
+    if retries and key is None:
+        raise Conflict(
+            "This is an automatic retry, and the first attempt may have operated devices."
+            " GET /tool-calls shows whether it did. Send an Idempotency-Key to make retries safe.",
+            code="unsafe_retry",
+        )
+    body.check_supported()
+    session = body.session(request.caller, *_find(gateway.config, body.model))
+    run_id = await gateway.conversations.open(
+        request.caller, session, body.message(), request.idempotency(key)
+    )
+    reply = Reply(run_id, body.model)
+    if body.stream:
+        include_usage = bool(body.stream_options and body.stream_options.include_usage)
+        chunks = reply.chunks(gateway.following, include_usage)
+        return event_stream(chunks, gateway.settings.keep_alive_seconds)
+    try:
+        report = await gateway.following.wait(run_id, gateway.settings.max_run_seconds + _OVERTIME_SECONDS)
+    except Problem as problem:
+        raise reply.named_in(problem) from None
+    return answer(reply.whole(report))
+
+
+def _models(config: Config) -> dict[str, tuple[str, Mode]]:
+    """The mode is part of the id, because a model is all that a chat front end lets one choose."""
+    return {
+        name if mode is Mode.LIVE else f"{name}:{mode}": (name, mode)
+        for mode in Mode
+        for name in config.models
+    }
+
+
+def _find(config: Config, id: str) -> tuple[str, Mode]:
+    """The provider's own name for a model is taken too, so that a caller need change only its base URL."""
+    models = _models(config)
+    aliases = ((name, Mode.LIVE) for name, entry in config.models.items() if entry.model == id)
+    if found := models.get(id) or next(aliases, None):
+        return found
+    choices = f"Choose one of: {', '.join(models)}." if models else "None is configured."
+    raise NotFound(f"There is no model {shorten(id, 100)!r}. {choices}", code="model_not_found")
