@@ -79,16 +79,15 @@ class Adapter:
         await self._endpoint.close()
 
     async def _attempt(self, request: ModelRequest, listener: _Listener | None) -> ModelReply:
-        stream = listener is not None
-        body = pydantic_core.to_json(self._dialect.encode(request, stream))
+        body = pydantic_core.to_json(self._dialect.encode(request, stream=listener is not None))
         try:
             async with asyncio.timeout(self._timeout_seconds):
-                response = await self._endpoint.post(body, stream)
+                response = await self._endpoint.post(body)
                 try:
                     draft = await self._receive(response, listener)
                 finally:
                     await response.aclose()
-            return finish(draft, self._name, request.tool_choice)
+            return finish(draft, self._name)
         except TimeoutError:
             raise Failure(
                 f"did not finish its answer within {self._timeout_seconds:g} s",
@@ -96,7 +95,7 @@ class Adapter:
                 advice="If it is that slow, raise DEVICEGATE_MODEL_TIMEOUT_SECONDS.",
             ) from None
         except httpx2.RequestError as error:
-            raise Failure(f"lost the connection during its answer: {error}", Remedy.WAIT) from None
+            raise Failure(f"sent a stream that cannot be read: {error}") from None
         except _WRONG_SHAPE as error:
             raise failures.no_completion(repr(error)) from None
 

@@ -12,7 +12,7 @@ _DEFAULT_HEADERS = ("content-type", "user-agent", "anthropic-version")
 class _Client(anthropic.AsyncAnthropic):
     @property
     def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        # The others come from the environment, or describe this machine.
+        # The others describe this machine.
         return {
             name: value for name, value in super().default_headers.items() if name.lower() in _DEFAULT_HEADERS
         }
@@ -34,15 +34,16 @@ class AnthropicEndpoint:
             timeout=None,
             http_client=AiohttpClient(address.url),
         )
+        self._client._custom_headers = {}  # read from the environment, and meant for the vendor's own server
 
-    async def post(self, body: bytes, stream: bool) -> httpx2.Response:
+    async def post(self, body: bytes) -> httpx2.Response:
         try:
             return await self._client.post(
                 str(self._url),
                 cast_to=httpx2.Response,
                 content=body,
                 options={"headers": self._headers},
-                stream=stream,
+                stream=True,
             )
         except anthropic.APIStatusError as error:
             return error.response

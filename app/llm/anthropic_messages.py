@@ -162,7 +162,7 @@ class AnthropicReader:
         for block in self._blocks.values():
             if block["type"] == "tool_use":
                 layout.append(len(draft.calls))
-                arguments = as_text(block.get("partial_json") or block.get("input"))
+                arguments = as_text(block.get("partial_json") or block.get("input") or None)
                 draft.calls.append(DraftCall(as_text(block.get("id")), as_text(block.get("name")), arguments))
             elif block["type"] == "text":
                 draft.text += block["text"]

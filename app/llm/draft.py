@@ -10,6 +10,7 @@ from app.llm.failures import Failure
 from app.llm.model import ModelReply, Unreadable
 
 _MAX_NAME_CHARACTERS = 256
+_CUT = "The message was cut off by the model's output limit, so none of its calls ran."
 _write_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -54,23 +55,17 @@ def read_arguments(text: str) -> str:
     return _write_json(value)
 
 
-def finish(draft: Draft, model_name: str, tool_choice: str) -> ModelReply:
+def finish(draft: Draft, model_name: str) -> ModelReply:
     if draft.cut and not draft.text and not draft.calls:
         raise Failure(
             "reached its output limit before it said anything",
             advice="Raise the token limit in its `parameters`.",
         )
-    barred = ""
-    if draft.cut:
-        barred = "The message was cut off by the model's output limit, so none of its calls ran."
-    elif tool_choice == "none":  # some servers ignore it
-        barred = "No tool may be called for this message: tool_choice is none."
-
     proposals = []
     unreadable = {}
     for call in draft.calls:
-        id, arguments, reason = new_id("call"), "{}", barred
-        if not barred:
+        id, arguments, reason = new_id("call"), "{}", _CUT if draft.cut else ""
+        if not reason:
             try:
                 arguments = read_arguments(call.arguments)
             except ValueError as error:
@@ -82,4 +77,4 @@ def finish(draft: Draft, model_name: str, tool_choice: str) -> ModelReply:
 
     state = ProviderState(model_name, clean(draft.state) if draft.state else None)
     message = Message("assistant", clean_text(draft.text) or None, tuple(proposals), state)
-    return ModelReply(message, draft.usage, unreadable)
+    return ModelReply(message, draft.usage, unreadable, draft.cut)

@@ -23,8 +23,8 @@ class Endpoint(Protocol):
     def secrets(self) -> Sequence[str]:
         """What an error must not quote."""
 
-    async def post(self, body: bytes, stream: bool) -> httpx2.Response:
-        """One attempt. Returns a response of any status, and raises Failure if there is none."""
+    async def post(self, body: bytes) -> httpx2.Response:
+        """One attempt. Returns a response of any status, to be read and closed. Raises Failure."""
 
     async def close(self) -> None: ...
 

@@ -132,7 +132,7 @@ def from_body(body: Json, status: int | None = None) -> Failure:
     remedy = _remedy(whole, status)
     if _BAD_PARAMETER.search(whole):
         return Failure(text, remedy, advice="Correct its `parameters`.")
-    return Failure(text, remedy)
+    return Failure(text, remedy, fault=Fault.REFUSED if status in (400, 422) else Fault.OTHER)
 
 
 def _advice(error: str, status: int | None) -> str:

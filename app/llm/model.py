@@ -6,7 +6,6 @@ from enum import StrEnum
 from typing import Protocol
 
 from app.domain.messages import Message, ToolOffer, Usage
-from app.domain.values import JsonObject
 
 OnText = Callable[[str], None]
 
@@ -18,7 +17,6 @@ class ModelRequest:
     messages: Sequence[Message]
     tools: Sequence[ToolOffer] = ()
     tool_choice: str = "auto"  # or "none", "required", a tool's name
-    response_schema: JsonObject | None = None  # a hint: the loop states it in `system` and enforces it
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,11 +32,13 @@ class ModelReply:
     message: Message
     usage: Usage
     unreadable: Mapping[str, Unreadable] = field(default_factory=dict)  # by proposal id
+    cut: bool = False  # by the output limit
 
 
 class Fault(StrEnum):
     OVERFLOW = "overflow"  # the request does not fit the model's context
     CONTENT_FILTER = "content_filter"
+    REFUSED = "refused"  # for a reason that we do not know, which may lie in the messages
     OTHER = "other"
 
 

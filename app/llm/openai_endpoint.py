@@ -46,7 +46,7 @@ class OpenAIEndpoint:
             else self._secrets
         )
 
-    async def post(self, body: bytes, stream: bool) -> httpx2.Response:
+    async def post(self, body: bytes) -> httpx2.Response:
         headers = self._headers
         if self._entra:
             headers = headers | {"Authorization": f"Bearer {await self._entra.token()}"}
@@ -57,7 +57,7 @@ class OpenAIEndpoint:
                 cast_to=httpx2.Response,
                 content=body,
                 options={**_OPTIONS, "headers": headers},
-                stream=stream,
+                stream=True,
             )
         except openai.APIStatusError as error:
             return error.response

@@ -13,8 +13,11 @@ from typing import Any
 import aiohttp
 import httpx2
 
+from app.llm.failures import Failure, Remedy
+
 _CONNECT_SECONDS = 10
 _KEEPALIVE_SECONDS = 30
+_MAX_REPLY_MIB = 64  # a stream spends some hundred bytes on each token
 _READ_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 
 
@@ -44,7 +47,8 @@ class AiohttpClient(httpx2.AsyncClient):
         body = httpx2.ByteStream(parts["content"])
         return httpx2.Request(method, self._url, headers=parts["headers"], stream=body)
 
-    async def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
+    async def send(self, request: httpx2.Request, **_: Any) -> httpx2.Response:
+        """Leaves the body unread."""
         try:
             response = await self._session.post(
                 self._url_text,
@@ -52,7 +56,6 @@ class AiohttpClient(httpx2.AsyncClient):
                 headers=request.headers.multi_items(),
                 allow_redirects=False,
             )
-            content = None if stream else await response.read()
         except aiohttp.ClientError as error:
             raise httpx2.NetworkError(_describe(error), request=request) from None
         headers = [
@@ -60,10 +63,7 @@ class AiohttpClient(httpx2.AsyncClient):
             for name in _READ_HEADERS
             if (value := response.headers.get(name)) and value.isascii()
         ]
-        body = _Body(response) if stream else None
-        return httpx2.Response(
-            response.status, headers=headers, content=content, stream=body, request=request
-        )
+        return httpx2.Response(response.status, headers=headers, stream=_Body(response), request=request)
 
     async def aclose(self) -> None:
         await self._session.close()
@@ -74,11 +74,16 @@ class _Body(httpx2.AsyncByteStream):
         self._response = response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        """Raises `Failure`, which an SDK lets pass; it would turn httpx2's errors into its own."""
+        content = self._response.content
         try:
-            async for chunk in self._response.content.iter_any():
+            async for chunk in content.iter_any():
+                if content.total_bytes > _MAX_REPLY_MIB * 1024 * 1024:
+                    self._response.close()
+                    raise Failure(f"sent more than {_MAX_REPLY_MIB} MiB in one answer")
                 yield chunk
         except aiohttp.ClientError as error:
-            raise httpx2.ReadError(_describe(error)) from None
+            raise Failure(f"lost the connection during its answer: {_describe(error)}", Remedy.WAIT) from None
 
     async def aclose(self) -> None:
         self._response.release()  # closes the connection if the body is unread, which stops the generation

@@ -13,7 +13,7 @@ from app.llm.model import ModelReply
 from app.runs.services import Waiting
 
 _TOO_MANY = Error("skipped", "The run has made as many tool calls as it may.")
-_UNWANTED = Error("forbidden", "This message's `tool_choice` is `none`.")
+_UNWANTED = Error("forbidden", "No tool may be called now: `tool_choice` is `none`.")
 _KEPT_ARGUMENT_CHARACTERS = 16_000
 
 

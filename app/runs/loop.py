@@ -14,7 +14,8 @@ from app.runs.batch import perform_calls, record_calls
 from app.runs.output import OutputSchema
 from app.runs.results import result_message
 from app.runs.services import Answer, Stopped, Turn, failure
-from app.runs.transcript import BYTES_PER_TOKEN, Transcript
+from app.runs.transcript import Transcript
+from app.runs.window import BYTES_PER_TOKEN
 from app.telemetry import metrics
 
 _ANSWER_TOKENS = 4096
@@ -51,7 +52,8 @@ class Loop:
 
     _correction: Sequence[Message] = ()  # sent once and never stored: the caller did not say it
     _retried: bool = False
-    _shrunk_to_tokens: int | None = None
+    _shrunk: bool = False
+    _just_shrunk: bool = False
 
     async def converse(self) -> Answer:
         """Raises `Waiting`, `Stopped`, `Lost` or `Leaving`, each time with every call accounted for."""
@@ -66,25 +68,34 @@ class Loop:
             reply = await self._ask()
             if reply and reply.message.proposals:
                 self.transcript.add(reply.message)
-                record_calls(
-                    journal, self.turn.scope, reply, settings.max_tool_calls, self.tool_choice != "none"
-                )
-            elif reply and (answer := self._accept(reply.message)):
+                wanted = self.tool_choice != "none"
+                record_calls(journal, self.turn.scope, reply, settings.max_tool_calls, wanted)
+            elif reply and (answer := self._accept(reply)):
                 return answer
 
-    def _accept(self, message: Message) -> Answer | None:
+    def _accept(self, reply: ModelReply) -> Answer | None:
         """The answer, or None if it does not fit and the model gets its one retry."""
+        message = reply.message
         try:
+            if self.output_schema and reply.cut:  # 4004, cut to 40, would fit
+                raise ValueError("it was cut off by the model's output limit")
             output = self.output_schema and self.output_schema.read(message.content)
         except ValueError as error:
             if not self._retried:
-                self._retried = True
-                self._correction = [message, Message("user", f"That does not fit the schema: {error}")]
+                self._ask_again(message, str(error))
                 return None
             self.transcript.add(message)
             raise failure("invalid_output", f"The answer does not fit the schema: {error}") from None
         self.transcript.add(message)
         return Answer(message.content, output)
+
+    def _ask_again(self, answer: Message, cause: str) -> None:
+        self._retried = True
+        self._correction = [answer, Message("user", f"That does not fit the schema: {cause}")]
+        calls = self.turn.live.journal.calls
+        made = [calls[proposal.id] for message in self.transcript.turn for proposal in message.proposals]
+        if any(call.is_write and call.cleared_at for call in made):
+            self.tool_choice = "none"  # told that it was wrong, a model may do the work over
 
     async def _ask(self) -> ModelReply | None:
         """One model call. None if it was interrupted, or is to be made again with a smaller window."""
@@ -103,7 +114,7 @@ class Loop:
         except TimeoutError:
             return None
         except ModelError as error:
-            self._recover_or_fail(error, request)
+            await self._shrink_or_fail(error, request)
             return None
         finally:
             seconds = time.monotonic() - started
@@ -115,6 +126,9 @@ class Loop:
         journal.update(usage=journal.run.usage + reply.usage, model_calls=journal.run.model_calls + 1)
         reply.message.id = message_id
         self._correction = ()
+        if self._just_shrunk:
+            self._just_shrunk = False
+            self.transcript.withhold_dropped()
         if self.public and reply.message.content and message_id not in live.texts:
             live.write(message_id, reply.message.content)
         return reply
@@ -125,17 +139,24 @@ class Loop:
         system = f"{self.system}\n\n{schema.instruction}".lstrip() if schema else self.system
         fixed_tokens = (len(system) + self.turn.scope.offered_characters) // BYTES_PER_TOKEN
         tokens = config.context_tokens - fixed_tokens - min(_ANSWER_TOKENS, config.context_tokens // 4)
-        messages = await self.transcript.window(self._shrunk_to_tokens or tokens, config.vision)
+        messages = await self.transcript.window(tokens, config.vision)
         messages += self._correction
         is_first_step = len(self.transcript.turn) == 1 and not self._retried
         # A choice that is forced on every step would never let the model answer.
         tool_choice = self.tool_choice if is_first_step or self.tool_choice == "none" else "auto"
-        return ModelRequest(system, messages, self.tools, tool_choice, schema.schema if schema else None)
+        return ModelRequest(system, messages, self.tools, tool_choice)
 
-    def _recover_or_fail(self, error: ModelError, request: ModelRequest) -> None:
-        if error.fault is Fault.OVERFLOW and self._shrunk_to_tokens is None:
-            self._shrunk_to_tokens = max(1, sum(message.tokens for message in request.messages) // 2)
-            return
+    async def _shrink_or_fail(self, error: ModelError, request: ModelRequest) -> None:
+        """A refused request gets one more try, if there is a smaller one that may be taken."""
+        transcript = self.transcript
         if error.fault is not Fault.OTHER:
-            self.transcript.withhold_input()
+            if not self._shrunk:
+                if transcript.history_is_suspect:
+                    transcript.drop_history()
+                elif error.fault is Fault.OVERFLOW:
+                    transcript.halve()
+                if (await self._request()).messages != request.messages:
+                    self._shrunk = self._just_shrunk = True
+                    return
+            transcript.withhold_input()
         raise failure("content_filter" if error.fault is Fault.CONTENT_FILTER else "model_error", str(error))

@@ -1,6 +1,6 @@
 """An answer that must fit a caller's `response_schema`."""
 
-import re
+import json
 
 import jsonschema_rs
 
@@ -8,7 +8,7 @@ from app.config.parameters import compile_schema
 from app.domain.errors import Invalid
 from app.domain.values import Json, JsonObject, dump_json, parse_json, shorten
 
-_FENCED = re.compile(r"```(?:json)?\s*(.*?)\s*```", re.DOTALL)
+_FENCE = "```"
 
 
 class OutputSchema:
@@ -27,9 +27,13 @@ class OutputSchema:
     def read(self, answer: str | None) -> Json:
         """Raises ValueError, saying why the answer does not fit."""
         text = (answer or "").strip()
-        fenced = _FENCED.fullmatch(text)
-        # Through our own encoder, so that NaN is judged as the string that it would be stored as.
-        value = parse_json(dump_json(parse_json(fenced[1] if fenced else text)))
+        if text.startswith(_FENCE) and text.endswith(_FENCE):
+            text = text.strip("`").removeprefix("json")
+        try:
+            value = parse_json(text)
+            json.dumps(value, allow_nan=False)
+        except ValueError as error:
+            raise ValueError(f"it is not JSON: {error}") from None
         try:
             self._validator.validate(value)
         except jsonschema_rs.ValidationError as error:

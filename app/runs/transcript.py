@@ -1,38 +1,34 @@
-"""A conversation, and the window of it that the model is sent."""
+"""A conversation, the window of it that the model is sent, and what a provider's refusal does to both."""
 
 import asyncio
+import sys
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from operator import attrgetter
 
-from app.domain.ids import new_id, time_of
+from app.domain.ids import new_id
 from app.domain.messages import Attachment, Image, Message
-from app.domain.values import dump_json, parse_json
 from app.guard.journal import Journal
+from app.runs.window import fitted, size_of, tokens_of, whole_turns
 from app.store import attachments
 from app.store.database import Database
 from app.tools.images import scale_for_model
 
-# Low for English, about right for JSON and for scripts with long characters.
-BYTES_PER_TOKEN = 3
-_TOKENS_PER_MESSAGE = 8
 _TOKENS_PER_IMAGE = 1500
-_MAX_MESSAGES = 1900  # Azure takes 2,048
-_MAX_FRAMES = 4
+_KEPT_FRAMES = 4
+_MAX_NEW_FRAMES = 16
 
-_WITHHELD = "[Left out: the model's provider refused this.]"
 _position = attrgetter("position")
 
 
 def place(message: Message, run_id: str, after: Sequence[Message]) -> Message:
     """Give a message its place at the end of a transcript."""
-    size = len((message.content or "").encode())
-    size += sum(len(proposal.name) + len(proposal.arguments) + 40 for proposal in message.proposals)
     message.id = message.id or new_id("msg")
     message.run_id = run_id
     message.position = after[-1].position + after[-1].tokens if after else 0
-    message.tokens = _TOKENS_PER_MESSAGE + size // BYTES_PER_TOKEN
+    message.tokens = tokens_of(message)
     return message
 
 
@@ -48,6 +44,10 @@ class Transcript:
         self._stored = stored
         self._turn_start = bisect_left(messages, journal.run.position, key=_position) if stored else 0
         self._images: dict[str, Image | None] = {}
+        self._window_start = 0  # of the last window
+        self._window_tokens = 0
+        self._max_tokens = sys.maxsize
+        self._with_history = True
 
     @property
     def turn(self) -> list[Message]:
@@ -59,52 +59,76 @@ class Transcript:
         if self._stored:
             self._journal.messages.append(message)
 
-    def withhold_input(self) -> None:
-        """Keep what the model was last given out of later requests, which would be refused the same way."""
-        for message in reversed(self.turn):
-            if message.role == "assistant":
-                return
-            message.withheld = True
-            if self._stored:
-                self._journal.withheld.append(message.position)
-
     async def window(self, tokens: int, vision: bool) -> list[Message]:
         """This turn, after as many whole earlier turns as fit."""
-        messages, last = self.messages, self.messages[-1]
-        shown = self._shown() if vision else {}
-        room = tokens - _TOKENS_PER_IMAGE * sum(map(len, shown.values()))
-        start = bisect_left(messages, last.position + last.tokens - room, key=_position)
-        start = min(max(start, len(messages) - _MAX_MESSAGES), self._turn_start)
-        while start < self._turn_start and messages[start].role != "user":
-            start += 1
+        turn = await self._with_images(self.turn) if vision else self.turn
+        images = sum(len(message.images) for message in turn)
+        room = min(tokens - _TOKENS_PER_IMAGE * images, self._max_tokens)
+        turn = fitted(turn, room)
+        self._window_start, history = whole_turns(
+            self.messages[: self._turn_start], room - size_of(turn) if self._with_history else 0, len(turn)
+        )
+        window = history + turn
+        self._window_tokens = size_of(window)
+        return window
+
+    # After a provider has refused the last window
+
+    @property
+    def history_is_suspect(self) -> bool:
+        """The last run's input is left out already and this is a run's first request, so what else is it?"""
+        history = self.messages[self._window_start : self._turn_start]
+        is_repeat = len(self.turn) == 1 and bool(history) and history[-1].withheld
+        return is_repeat and not all(message.withheld for message in history)
+
+    def halve(self) -> None:
+        self._max_tokens = self._window_tokens // 2
+
+    def drop_history(self) -> None:
+        self._with_history = False
+
+    def withhold_dropped(self) -> None:
+        """The smaller window was taken, so later runs start where it did."""
+        for message in reversed(self.messages[: self._window_start]):
+            self._withhold(message)
+            if message.role == "assistant":
+                return
+
+    def withhold_input(self) -> None:
+        """Keep all that the model has not answered out of later requests, which would be refused alike."""
+        for message in takewhile(_is_input, reversed(self.messages)):
+            self._withhold(message)
+
+    def _withhold(self, message: Message) -> None:
+        if self._stored and not message.withheld:
+            self._journal.withheld.append(message.position)
+        message.withheld = True
+
+    async def _with_images(self, turn: list[Message]) -> list[Message]:
+        """The caller's images and the latest frames, of this run only: an old frame shows the past."""
+        frames = [message.id for message in turn if _has_frame(message)]
+        unseen = sum(map(_has_frame, takewhile(_is_input, reversed(turn))))
+        hidden = frames[: -max(_KEPT_FRAMES, min(unseen, _MAX_NEW_FRAMES))]
         return [
-            await self._dressed(message, shown.get(message.id, ()))
-            if message.attachments or message.withheld
+            replace(message, images=await self._scaled(message.attachments))
+            if message.attachments and message.id not in hidden
             else message
-            for message in messages[start:]
+            for message in turn
         ]
 
-    def _shown(self) -> dict[str, Sequence[Attachment]]:
-        """The caller's images and the latest frames, of this run only: an old frame shows the past."""
-        pictured = [message for message in self.turn if message.attachments]
-        frames = [message for message in pictured if message.role == "tool"][-_MAX_FRAMES:]
-        uploads = [message for message in pictured if message.role == "user"]
-        return {message.id: message.attachments for message in uploads + frames}
-
-    async def _dressed(self, message: Message, shown: Sequence[Attachment]) -> Message:
-        if message.withheld and message.role == "tool":
-            status = parse_json(message.content or "{}").get("status")
-            return replace(message, content=dump_json({"status": status, "output": _WITHHELD}))
-        if message.withheld:
-            return replace(message, content=_WITHHELD)
-        images = tuple([image for attachment in shown if (image := await self._image(attachment))])
-        if images or message.role == "tool":
-            return replace(message, images=images)
-        note = f"[An image sent at {time_of(message.id):%Y-%m-%dT%H:%M:%SZ} is no longer shown.]"
-        return replace(message, content=f"{message.content or ''}\n{note}".lstrip())
+    async def _scaled(self, shown: Sequence[Attachment]) -> tuple[Image, ...]:
+        return tuple([image for attachment in shown if (image := await self._image(attachment))])
 
     async def _image(self, attachment: Attachment) -> Image | None:
         if attachment.id not in self._images:
             original = await self._journal.patiently(lambda: attachments.get(self._db, attachment.id))
             self._images[attachment.id] = original and await asyncio.to_thread(scale_for_model, original.data)
         return self._images[attachment.id]
+
+
+def _is_input(message: Message) -> bool:
+    return message.role != "assistant"
+
+
+def _has_frame(message: Message) -> bool:
+    return message.role == "tool" and bool(message.attachments)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from app.domain.ids import now
 from app.domain.messages import Message
-from app.llm import adapter, failures
+from app.llm import adapter, failures, transport
 from app.llm.model import Fault, ModelError
 from app.simulator.model.steps import Call, Held, Raw, RawStream
 from tests.llm.wire import KEY, ask, calls_of, completion, delta, error, stream
@@ -93,7 +93,6 @@ async def test_a_content_filter_is_its_own_fault_and_is_not_tried_again(sim, mod
         (error(400, "Your credit balance is too low"), "credit is used up"),
         (error(429, "Slow down.", {"Retry-After": "3600"}), "wait of 3600 s"),
         (error(503, "Down for good.", {"x-should-retry": "false"}), "Down for good"),
-        (Raw([{"error": {"code": 400, "message": "In an array."}}], 400), "400: In an array."),
         (completion(finish_reason="error"), "broke off"),
     ],
 )
@@ -102,6 +101,22 @@ async def test_an_error_that_will_not_pass_names_its_cause_at_once(sim, models, 
     failure = await failure_of(models(retries=2))
     assert named in str(failure)
     assert (failure.fault, len(sim.model.requests)) == (Fault.OTHER, 1)
+
+
+@pytest.mark.parametrize("status", [400, 422])
+async def test_a_refusal_for_no_known_reason_is_quoted_also_from_an_array(sim, models, status):
+    sim.model.script(Raw([{"error": {"code": status, "message": "In an array."}}], status))
+    failure = await failure_of(models(retries=2))
+    assert f"{status}: In an array." in str(failure)
+    assert (failure.fault, len(sim.model.requests)) == (Fault.REFUSED, 1)
+
+
+@pytest.mark.parametrize("format", ["chat", "anthropic"])
+@pytest.mark.parametrize("status", [200, 500])
+async def test_a_reply_is_read_only_up_to_a_limit(sim, models, monkeypatch, format, status):
+    monkeypatch.setattr(transport, "_MAX_REPLY_MIB", 1)
+    sim.model.script(Raw(" " * 2_000_000, status))
+    assert "more than 1 MiB" in str(await failure_of(models(format)))
 
 
 @each_reader

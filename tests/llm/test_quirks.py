@@ -10,7 +10,7 @@ from app.domain.messages import Message, Usage
 from app.llm.chat import ChatReader
 from app.llm.draft import read_arguments
 from app.llm.model import ModelError
-from app.simulator.model.steps import Call, Raw, RawStream
+from app.simulator.model.steps import Raw, RawStream
 from tests.llm.wire import answered, ask, call, calls_of, completion, delta, more, stream, two_calls
 
 pytestmark = pytest.mark.anyio
@@ -241,13 +241,6 @@ async def test_a_call_written_as_prose_is_text_and_the_log_names_the_parser(sim,
     reply = await models().reply(ask())
     assert (reply.message.content, reply.message.proposals) == (text, ())
     assert "--tool-call-parser" in caplog.text
-
-
-@pytest.mark.parametrize("format", ["chat", "responses", "anthropic"])
-async def test_calls_made_in_spite_of_tool_choice_none_may_not_run(sim, models, format):
-    sim.model.script(Call("set_led", num=7))
-    reply = await models(format).reply(ask(tool_choice="none"))
-    assert "tool_choice is none" in reply.unreadable[reply.message.proposals[0].id].reason
 
 
 async def test_a_legacy_call_in_answer_to_tools_becomes_one_tool_call(sim, models):

@@ -1,4 +1,4 @@
-"""Schemas reach the provider in a subset that each takes, and that refuses nothing which the full one allows."""
+"""Schemas reach the provider in a subset that each takes, and that refuses nothing the full one allows."""
 
 import copy
 import json
