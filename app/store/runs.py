@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, insert, select, update
@@ -35,8 +36,12 @@ async def calls_of(db: Database, id: str) -> list[ToolCall]:
 
 async def report(db: Database, id: str) -> Report | None:
     # The run is read first, so one that has ended is never shown with calls that have not.
-    run = await get(db, id)
-    return Report(run, await calls_of(db, id)) if run else None
+    if (run := await get(db, id)) is None:
+        return None
+    calls = await calls_of(db, id)
+    if run.status is RunStatus.WAITING and not any(call.is_waiting for call in calls):
+        run = replace(run, status=RunStatus.RUNNING)  # it was woken between the two reads
+    return Report(run, calls)
 
 
 async def lock_holders(db: Database, id: str) -> set[str]:
