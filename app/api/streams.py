@@ -13,7 +13,13 @@ from app.domain.values import dump_json
 from app.gateway import Gateway
 from app.runs.following import TextDelta
 
-EVENTS = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENT = {
+    "type": "object",
+    "description": "Each event of the stream.",
+    "properties": {"event": {"type": "string"}, "data": {"type": "string"}},
+    "required": ["data"],
+}
+EVENTS = {"content": {"text/event-stream": {"schema": _EVENT}}}
 
 _UNBUFFERED = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 

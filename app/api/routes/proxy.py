@@ -12,6 +12,10 @@ router = keyed_router("Devices")
 
 # A device's page must not run as one of ours.
 _INERT = {"Content-Security-Policy": "sandbox; default-src 'none'", "Cache-Control": "no-store"}
+_BODY = {
+    "description": "Any UTF-8 text. It is passed on as it is.",
+    "content": {"application/json": {"schema": {}}, "text/plain": {"schema": {"type": "string"}}},
+}
 
 
 async def proxy(request: KeyedRequest, device: str, instruction: str) -> Response:
@@ -52,4 +56,5 @@ for _method in ("GET", "POST", "PUT"):
         name=f"proxy_{_method.lower()}",
         response_class=Response,
         responses={"default": {"description": "The device's reply, or a problem.", "content": {"*/*": {}}}},
+        openapi_extra=None if _method == "GET" else {"requestBody": _BODY},
     )
