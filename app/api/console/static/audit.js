@@ -36,7 +36,9 @@ export function auditView({ query: address }, signal) {
   });
   const about = h("p", {}, "Every tool call that this key may read, newest first, in local time.");
   const heading = h("header", { class: "heading" }, h("div", { class: "what" }, h("h1", {}, "Audit log"), about), download);
-  return h("div", { class: "page" }, heading, filters, results);
+  const isWide = matchMedia("(width >= 760px)").matches;
+  const folder = h("details", { class: "folder", open: isWide || address.size > 0 }, h("summary", {}, "Filters"), filters);
+  return h("div", { class: "page" }, heading, folder, results);
 }
 
 function fields() {
@@ -66,14 +68,15 @@ function queryOf({ status, since, until, ...rest }) {
 function cells(call) {
   const open = () => dialog("Tool call", card(call, { open: true }));
   const pairs = isObject(call.arguments) && Object.entries(call.arguments).map(([name, value]) => `${plain(name)}=${json(value)}`);
+  const given = pairs ? pairs.join(" ") : json(call.arguments);
   const result = call.attachments.length ? "image" : call.output === null ? "" : plain(call.output);
   const outcome = call.error?.message ?? (call.verified ? "verified" : result);
   return [
     h("td", { class: "time" }, stamp(call.created_at)),
-    h("td", {}, h("button", { type: "button", class: "opener", onclick: open }, shorten(plain(call.name), 40))),
-    h("td", {}, statusBadge(call)),
+    h("td", { class: "lead" }, h("button", { type: "button", class: "opener", onclick: open }, shorten(plain(call.name), 40))),
+    h("td", { class: "state" }, statusBadge(call)),
     h("td", {}, call.device),
-    h("td", { class: "clipped" }, h("code", {}, shorten(pairs ? pairs.join(" ") : json(call.arguments), 120))),
+    h("td", { class: "clipped" }, given && h("code", {}, shorten(given, 120))),
     h("td", { class: "clipped" }, shorten(outcome, 120)),
     h("td", {}, call.caller),
   ];

@@ -91,11 +91,10 @@ function timing(call) {
 }
 
 function facts(call) {
-  const hasOutput = call.output !== null && call.output !== "" && !call.attachments.length;
   const { error, resolution } = call;
   return definitions([
     ["Arguments", argumentList(call.arguments)],
-    ["Result", hasOutput && value(call.output)],
+    ["Result", !call.verified && result(call)],
     ...call.readings.map((each) => [PURPOSES[each.purpose] ?? each.purpose, reading(each)]),
     ["Cause", error && [h("span", { class: "prose" }, error.message), " ", h("code", { class: "muted" }, error.code)]],
     ["Late result", call.late_result !== null && value(call.late_result)],
@@ -103,6 +102,11 @@ function facts(call) {
     ["Rejected by", call.rejected_by],
     ["Resolved", resolution && resolved(resolution)],
   ]);
+}
+
+// Once a read-back has held, the device's own word is a detail.
+function result({ output, attachments }) {
+  return output !== null && output !== "" && !attachments.length && value(output);
 }
 
 function argumentList(given) {
@@ -152,6 +156,7 @@ function fate({ state, status_code, duration_ms }, call) {
 
 function record(call) {
   return definitions([
+    ["Result", call.verified && result(call)],
     ["Call", h("code", {}, call.id)],
     ["Session", call.session_id && link(["chat", call.session_id], h("code", {}, call.session_id))],
     ["Asked", stamp(call.created_at)],

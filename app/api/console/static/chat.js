@@ -2,7 +2,7 @@
 
 import { atMostOnce, get, path, request } from "./api.js";
 import { composer } from "./composer.js";
-import { fill, h, href, link } from "./dom.js";
+import { fill, h, href, link, redraw } from "./dom.js";
 import { action } from "./feedback.js";
 import { shorten, when } from "./format.js";
 import { glance } from "./glance.js";
@@ -10,6 +10,7 @@ import { icon } from "./icons.js";
 import { may, plant, poke, poll } from "./plant.js";
 import { Turn } from "./turn.js";
 
+const RECENT_SESSIONS = 3;
 const TURNS_AT_ONCE = 20;
 const NEAR_THE_END_PIXELS = 60;
 
@@ -33,15 +34,26 @@ function begin(pane, signal) {
     await postMessage(session.id, message, once);
     if (!signal.aborted) location.replace(href("chat", session.id));
   };
+  const recent = h("nav", { class: "panel list recent", "aria-label": "Recent sessions" });
+  poll(async () => {
+    const { data } = await get("sessions", { limit: RECENT_SESSIONS });
+    redraw(recent, data, () => data.map(recentRow));
+  }, signal);
   const welcome = h(
     "div",
     { class: "empty scroller" },
     icon("chat"),
     h("h2", {}, "Operate the devices in plain language"),
     h("p", {}, "Each call that the model makes is checked, recorded and shown here as it happens."),
+    recent,
   );
   const mayNot = "Only a key with the role operator can start a session.";
   fill(pane, heading("New session"), welcome, may("operator") ? composer(post).element : remark(mayNot));
+}
+
+function recentRow({ id, title, caller, created_at }) {
+  const about = h("small", {}, `${caller} · ${when(created_at)}`);
+  return link(["chat", id], icon("clock"), h("span", { class: "what" }, shorten(title || "Untitled session", 60)), about);
 }
 
 function resume(pane, id, signal) {
@@ -69,7 +81,7 @@ function transcript(pane, session, signal) {
 
   const post = async (message) => {
     const run = await postMessage(session.id, message, once);
-    input.follow(run.ended_at ? null : run.id);
+    if (!turns.has(run.id)) input.follow(run.id);
     scroller.stick();
     poke();
   };

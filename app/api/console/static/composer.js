@@ -21,7 +21,7 @@ export function composer(post, widest = "live") {
   const text = h("textarea", {
     rows: 1,
     required: true,
-    placeholder: "Ask about the devices, or tell them what to do",
+    placeholder: "Ask, or give an instruction",
     "aria-label": "Message",
     "data-focus": true,
     onkeydown: (event) => {
@@ -42,17 +42,19 @@ export function composer(post, widest = "live") {
   };
   const cancel = action("Cancel run", "", () => request("POST", path`runs/${runId}/cancel`).finally(poke));
   const sendButton = h("button", { class: "primary" }, icon("send"), "Send");
-  const suggest = (value) => h("button", { value, title: value, formnovalidate: true }, h("span", {}, value));
+  const suggest = (value) => h("button", { value, formnovalidate: true }, value);
+  const suggestions = h("div", { class: "suggestions" }, plant.demo?.suggestions.map(suggest));
   const element = form(
     { class: "composer" },
     submit,
-    plant.demo && h("div", { class: "suggestions" }, plant.demo.suggestions.map(suggest)),
+    suggestions,
     h("div", { class: "box" }, text, h("div", { class: "buttons" }, mode, cancel, sendButton)),
   );
   const follow = (id) => {
     if (runId && !id) element.querySelector(".failure").textContent = "";
     runId = id;
     cancel.hidden = !id;
+    suggestions.hidden = Boolean(id) || !plant.demo;
     sendButton.ariaDisabled = String(Boolean(id));
   };
   follow(null);

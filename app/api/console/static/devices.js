@@ -62,8 +62,11 @@ function missing(name) {
 function details(entry, tools, signal) {
   const device = entry.name === FUNCTIONS ? null : entry.name;
   const about = device ? [entry.description, entry.url].filter(Boolean).join(" · ") : "Tools that have no device.";
-  const log = device && h("a", { class: "button", href: `${href("audit")}?${new URLSearchParams({ device })}` }, "Its calls");
-  const ofKind = (access) => tools.filter((tool) => tool.access === access).map((tool) => toolForm(tool, device));
+  const log = device && h("a", { class: "button", href: `${href("audit")}?${new URLSearchParams({ device })}` }, "Audit log");
+  const column = (title, access) => {
+    const forms = tools.filter((tool) => tool.access === access).map((tool) => toolForm(tool, device));
+    return forms.length > 0 && h("section", { class: "stack" }, h("h2", { class: "label" }, title), forms);
+  };
   return [
     h(
       "header",
@@ -72,9 +75,8 @@ function details(entry, tools, signal) {
       device && h("div", { class: "buttons" }, log, deviceSwitch(device, signal)),
     ),
     device && [unsettledNotice(device, signal), plots(device, signal)],
-    h("h2", { class: "label" }, "Tools"),
     tools.length
-      ? h("div", { class: "tools" }, ofKind("read"), ofKind("write"))
+      ? h("div", { class: "tools" }, column("Reads", "read"), column("Writes", "write"))
       : h("p", { class: "panel empty" }, "This key may call none of its tools."),
   ];
 }

@@ -45,6 +45,18 @@ export function busy(act, fail = (message) => toast(message, { tone: "danger" })
   };
 }
 
+/** A write can end between the two clicks of a double click, and a held Enter repeats. Neither is a second order. */
+export function ignoreStutter() {
+  const ignoreIf = (isStutter) => (event) => {
+    if (!isStutter(event)) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  const acts = ".primary, .switch, .suggestions button";
+  addEventListener("click", ignoreIf(({ detail, target }) => detail > 1 && target.closest(acts)), true);
+  addEventListener("keydown", ignoreIf(({ key, repeat }) => repeat && key === "Enter"), true);
+}
+
 export function action(label, style, act) {
   return h("button", { type: "button", class: style, onclick: busy(act) }, label);
 }

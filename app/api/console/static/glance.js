@@ -27,7 +27,7 @@ export function glance(signal) {
 
 function row(device) {
   const reading = latest.get(device.name);
-  const about = reading ? `${reading.label} · ${when(reading.at)}` : "no recent value";
+  const about = reading ? `${reading.label} · ${when(reading.at)}` : "not read lately";
   return link(
     ["devices", device.name],
     h("div", { class: "what" }, h("strong", {}, device.name, deviceBadges(device)), h("small", {}, about)),

@@ -6,8 +6,8 @@ import { refreshCards } from "./card.js";
 import { chatView } from "./chat.js";
 import { devicesView } from "./devices.js";
 import { field, fill, h } from "./dom.js";
-import { form } from "./feedback.js";
-import { may, plant, poll, survey } from "./plant.js";
+import { form, ignoreStutter } from "./feedback.js";
+import { may, plant, poke, poll, survey } from "./plant.js";
 import { reviewView } from "./review.js";
 import { sessionsView } from "./sessions.js";
 import { brand, markPlace, shell } from "./shell.js";
@@ -53,6 +53,7 @@ async function enter() {
   fill(document.body, shell(main));
   addEventListener("hashchange", route);
   route();
+  document.addEventListener("visibilitychange", poke); // a hidden tab's timers are slowed
   poll(survey);
   poll(refreshCards);
 }
@@ -78,6 +79,7 @@ function porch(submit, title, ...children) {
 }
 
 document.documentElement.dataset.theme = localStorage.getItem("devicegate.theme") ?? "";
+ignoreStutter();
 enter().catch((error) => {
   if (error.status === 401) return signIn();
   porch(enter, "The console cannot start", h("p", {}, error.message), h("button", { class: "primary" }, "Try again"));

@@ -4,10 +4,10 @@ import { isObject, json } from "./format.js";
 
 /** What the calls read, as their result or for a policy. Oldest first. */
 export function readingsOf(calls) {
-  const own = (call) => call.access === "read" && call.status === "succeeded" && [{ ...call, at: call.ended_at }];
+  const own = (call) => call.access === "read" && call.status === "succeeded" && [asReading(call)];
   return calls
     .flatMap((call) => [...(own(call) || []), ...call.readings])
-    .filter((reading) => !reading.error && reading.output !== null && !reading.attachments?.length)
+    .filter((reading) => !reading.error && reading.output !== null)
     .map(({ device, output, at, ...rest }) => ({ device, label: labelOf(rest), output, at: new Date(at).getTime() }))
     .sort((a, b) => a.at - b.at);
 }
@@ -24,6 +24,10 @@ export function seriesOf(readings) {
     }
   }
   return series;
+}
+
+function asReading(call) {
+  return { ...call, at: call.ended_at, output: call.attachments.length ? "image" : call.output };
 }
 
 function labelOf({ name, arguments: given }) {

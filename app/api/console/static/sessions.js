@@ -28,10 +28,10 @@ function cells(session) {
   const remove = mayDelete && action("Delete…", "small", () => askToDelete(session, title));
   return [
     h("td", { class: "time" }, stamp(session.created_at)),
-    h("td", { class: "clipped wide" }, link(["chat", session.id], title)),
+    h("td", { class: "clipped lead wide" }, link(["chat", session.id], title)),
     h("td", {}, session.caller),
     h("td", {}, session.agent ?? session.model),
-    h("td", {}, session.active_run_id ? badge("Run under way", "info", "clock") : "Idle"),
+    h("td", { class: "state" }, session.active_run_id ? badge("Run under way", "info", "clock") : "Idle"),
     h("td", {}, h("div", { class: "buttons" }, h("a", { class: "button small", href: calls }, "Calls"), remove)),
   ];
 }

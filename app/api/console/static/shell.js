@@ -88,14 +88,18 @@ function strip() {
   return element;
 }
 
+function subjects([newest, ...others]) {
+  return [newest.name, newest.device && `on ${newest.device}`, others.length && "and more"].filter(Boolean).join(" ");
+}
+
 function notices() {
   const { trouble, heardAt, frozen, unresolved, awaiting } = plant;
   const devices = plant.devices.filter((device) => device.frozen).length;
   const since = heardAt ? `Out of date since ${when(heardAt)}` : "State unknown";
   const found = [
     trouble && ["offline", "ban", since, trouble],
-    unresolved.length && ["alarm", "alert", count(unresolved.length, "unresolved call"), "Check the device", "review"],
-    awaiting.length && ["caution", "clock", `${count(awaiting.length, "approval")} waiting`, "Review", "review"],
+    unresolved.length && ["alarm", "alert", count(unresolved.length, "unresolved call"), subjects(unresolved), "review"],
+    awaiting.length && ["caution", "clock", `${count(awaiting.length, "approval")} waiting`, subjects(awaiting), "review"],
     frozen && ["frozen", "lock", "Writes are frozen", "Reads and halts go on"],
     devices && ["frozen", "lock", `${count(devices, "device")} frozen`, null, "devices"],
   ].filter(Boolean);

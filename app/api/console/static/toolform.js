@@ -51,7 +51,6 @@ function traits(tool) {
   if (tool.halt) return badge("Halt", "danger");
   return [
     tool.approval && badge("May need approval", "warning"),
-    tool.access === "read" ? badge("Read", "neutral") : badge("Write", "info"),
     tool.access === "write" && !tool.idempotent && badge("Not idempotent", "neutral"),
   ];
 }

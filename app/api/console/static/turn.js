@@ -37,6 +37,7 @@ export class Turn {
   async refresh() {
     if (this.#isFollowed || this.run?.ended_at) return;
     this.#stand(await get(path`runs/${this.id}`));
+    if (this.run.ended_at && this.run.content && !this.#list.lastChild?.matches(".said")) poke(); // for its answer
     if (this.run.status !== "running") return;
     this.#isFollowed = true;
     this.#follow()
