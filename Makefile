@@ -3,13 +3,17 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test lint test-cluster
+.PHONY: demo test test-browser lint test-cluster
 
 demo: .venv/.synced
 	$(BIN)/devicegate demo $(ARGS)
 
 test: .venv/.synced
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Needs Chromium on the PATH.
+test-browser: .venv/.synced
+	$(BIN)/pytest -m browser tests/browser $(ARGS)
 
 # Runs a Kubernetes API server on loopback. Programs that are not on the PATH come from conda-forge.
 test-cluster: export PATH := $(CURDIR)/.cache/cluster/bin:$(PATH)
