@@ -25,6 +25,10 @@ test-cluster: .venv/.synced
 	done
 	$(BIN)/pytest -m cluster tests/cluster $(ARGS)
 
+# Installs each framework that it compares with into .cache/bench. ARGS names the benchmarks to run.
+bench: .venv/.synced
+	UV=$(UV) $(UV) run --quiet --locked --group bench python -m benchmarks $(ARGS)
+
 lint: .venv/.synced
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -1,0 +1,1 @@
+"""Measurements: `make bench`. docs/performance.md has the method and the figures."""

@@ -1,0 +1,36 @@
+"""Runs the benchmarks that are named, or all of them. Needs Linux, uv and Postgres's programs."""
+
+import argparse
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import comparison, frames, growth, limits, plot
+from benchmarks.rig import Rig, set_up
+
+
+async def compare(rig: Rig) -> None:
+    results = await comparison.compare(rig)
+    comparison.report(results)
+    plot.draw(results, Path(__file__).parents[1] / "docs/performance.png")
+
+
+BENCHMARKS = {
+    "peers": compare,
+    "sessions": growth.long_sessions,
+    "devices": growth.many_devices,
+    "audit": growth.large_audit_log,
+    "frames": frames.beside_frames,
+    "limits": limits.past_the_limits,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="|".join(BENCHMARKS))
+    names = parser.parse_args().names or BENCHMARKS
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {unknown.pop()!r}")
+    with set_up() as rig:
+        for name in names:
+            print(f"\n## {name}", flush=True)
+            uvloop.run(BENCHMARKS[name](rig))

@@ -1,0 +1,78 @@
+"""The gateway beside four agent frameworks and the floor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from benchmarks.contenders import FLOOR, FRAMEWORKS, Devicegate
+from benchmarks.load import Cost, Session, drive, interleaved, measure, new_sessions
+from benchmarks.report import table, verdict
+from benchmarks.rig import Rig
+
+AT_ONCE = 32
+CROWD = 500
+_ROUNDS = 5
+# Five rounds of three turns follow, so the middle one has 50 turns, or 200 messages, before it.
+_EARLIER_TURNS, _TURNS_A_ROUND = 43, 3
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    plain: Cost
+    shared: Cost
+    long: Cost
+    crowd: Cost
+    peak_mb: float
+
+
+async def compare(rig: Rig) -> list[Result]:
+    with rig.serving(Devicegate(), *FRAMEWORKS, FLOOR) as servers:
+        for server in servers:
+            await drive(server, new_sessions(1, 1))  # alone, since some make their tables on first use
+            await drive(server, new_sessions(AT_ONCE, 1))
+        print("An LED for each session")
+        plain = await interleaved(rig, servers, lambda _: new_sessions(AT_ONCE, 2), _ROUNDS)
+        print("One LED for all")
+        shared = await interleaved(rig, servers, lambda _: new_sessions(AT_ONCE, 1, shared=True), 3)
+
+        print("200 messages of history")
+        sessions = {server.url: [Session(f"led-{lane}") for lane in range(AT_ONCE)] for server in servers}
+        for server in servers:
+            await drive(server, [[session] * _EARLIER_TURNS for session in sessions[server.url]])
+        long = await interleaved(
+            rig, servers, lambda server: [[each] * _TURNS_A_ROUND for each in sessions[server.url]], _ROUNDS
+        )
+        assert all(cost.history >= 4 * _EARLIER_TURNS for cost in long), "some history was not sent"
+
+        crowd = [await measure(rig, server, new_sessions(CROWD, 1), model_seconds=1) for server in servers]
+        names, peaks = [server.name for server in servers], [server.peak_mb() for server in servers]
+    return [Result(*row) for row in zip(names, plain, shared, long, crowd, peaks, strict=True)]
+
+
+def report(results: Sequence[Result]) -> None:
+    table(
+        [
+            *("Server", "CPU ms a turn", "With 200 messages", "One shared LED: CPU ms, turns/s"),
+            *("500 sessions: median, p99 s", "Errors", "Peak MB", "Postgres: CPU ms, WAL kB"),
+        ],
+        [
+            [
+                each.name,
+                f"{each.plain.cpu_ms:.1f}",
+                f"{each.long.cpu_ms:.1f}",
+                f"{each.shared.cpu_ms:.1f}, {each.shared.turns_per_second:.0f}",
+                f"{each.crowd.median_seconds:.2f}, {each.crowd.p99_seconds:.2f}",
+                str(sum(cost.errors for cost in (each.plain, each.shared, each.long, each.crowd))),
+                f"{each.peak_mb:.0f}",
+                f"{each.plain.postgres_cpu_ms:.1f}, {each.plain.wal_kb:.1f}",
+            ]
+            for each in results
+        ],
+    )
+    ours, *frameworks, _ = results
+    plain = min(each.plain.cpu_ms for each in frameworks) / ours.plain.cpu_ms
+    long = min(each.long.cpu_ms for each in frameworks) / ours.long.cpu_ms
+    verdict(f"CPU a turn is 1/{plain:.1f} of the best framework's (target 1/3)", plain >= 3)
+    verdict(f"With 200 messages it is 1/{long:.1f} (target 1/5)", long >= 5)
+    crowd_is_served = not ours.crowd.errors and ours.crowd.median_seconds <= 3 and ours.peak_mb < 250
+    verdict("500 sessions: no errors, a median of at most 3 s, under 250 MB", crowd_is_served)

@@ -1,0 +1,101 @@
+"""Input far past each limit, against a gateway whose memory is capped."""
+
+import asyncio
+import base64
+import io
+import resource
+import socket
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+import PIL.Image
+
+from app.simulator import Call, Simulator
+from benchmarks.report import table
+from benchmarks.rig import Rig, peak_mb
+from tests.harness.gateways import InProcess, write_config
+
+_CAP_BYTES = 512 * 2**20
+_GIGABYTE = 10**9
+
+
+async def past_the_limits(rig: Rig) -> None:
+    await asyncio.to_thread(_try_each, rig)
+
+
+def _try_each(rig: Rig) -> None:
+    with Simulator() as sim:
+        config = write_config(rig.folder / "limits.yaml", sim)
+        url = rig.postgres.new_store().url
+        gateway = InProcess(rig.folder / "limits.log", config=config, database_url=url)
+        with closing(gateway):
+            try:
+                resource.prlimit(
+                    gateway.wait_until().process.pid, resource.RLIMIT_DATA, (_CAP_BYTES, _CAP_BYTES)
+                )
+                rows = []
+                for name, (expected, attempt) in _attempts(gateway, sim).items():
+                    began = time.perf_counter()
+                    outcome = attempt()
+                    milliseconds = (time.perf_counter() - began) * 1000
+                    assert outcome == expected, f"{name} gave {outcome}"
+                    rows.append([name, outcome, f"{milliseconds:.0f}", f"{peak_mb(gateway.process.pid):.0f}"])
+                assert gateway.say("Set the LED to 7")["effect"] == "applied"
+            finally:
+                gateway.kill()
+    table(["Input", "Answer", "ms", "Peak MB so far"], rows)
+
+
+def _attempts(gateway: InProcess, sim: Simulator) -> dict[str, tuple[str, Callable[[], str]]]:
+    messages = f"/sessions/{gateway.session()}/messages"
+    bomb = io.BytesIO()
+    PIL.Image.new("1", (30_000, 30_000)).save(bomb, "PNG")
+    bomb_url = f"data:image/png;base64,{base64.b64encode(bomb.getvalue()).decode()}"
+    tools = [{"name": f"tool_{number}"} for number in range(100_000)]
+
+    def post(path: str, **request: object) -> str:
+        response = gateway.post(path, **request)
+        return f"{response.status_code} {response.json()['code']}"
+
+    def photograph(fault: str, **details: object) -> str:
+        sim.fault("camera", fault, **details)
+        return f"call {gateway.call('get_image')['status']}"
+
+    def converse(step: object) -> str:
+        sim.model.respond, rules = (lambda _: step), sim.model.respond
+        run = gateway.say("Go on")
+        sim.model.respond = rules
+        return f"run {run['error']['code']}"
+
+    chunk = b"%x\r\n%s\r\n" % (2**20, b" " * 2**20)
+    image = [{"type": "image_url", "image_url": {"url": bomb_url}}]
+    return {
+        "A 1 GB body": ("413", lambda: _flood(gateway.port, f"Content-Length: {_GIGABYTE}", b" " * 2**20)),
+        "A 1 GB body, chunked": ("413", lambda: _flood(gateway.port, "Transfer-Encoding: chunked", chunk)),
+        "JSON 10 million deep": ("422 invalid_json", lambda: post(messages, content=b"[" * 10**7)),
+        "10 million characters": (
+            "422 message_too_long",
+            lambda: post(messages, json={"content": "x" * 10**7}),
+        ),
+        "100,000 client tools": (
+            "422 too_many_tools",
+            lambda: post("/sessions", json={"client_tools": tools}),
+        ),
+        "A caller's 900-megapixel PNG": ("422 bad_image", lambda: post(messages, json={"content": image})),
+        "A device's 900-megapixel PNG": ("call failed", lambda: photograph("reply", body=bomb.getvalue())),
+        "An endless device stream": ("call failed", lambda: photograph("endless")),
+        "A model that never stops calling": ("run step_limit", lambda: converse(Call("get_led"))),
+        "1,000 calls in one message": ("run step_limit", lambda: converse([Call("get_led")] * 1000)),
+    }
+
+
+def _flood(port: int, framing: str, piece: bytes) -> str:
+    """Send until an answer comes, and return its status."""
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.sendall(f"POST /sessions HTTP/1.1\r\nHost: localhost\r\n{framing}\r\n\r\n".encode())
+        for _ in range(_GIGABYTE // len(piece)):
+            connection.sendall(piece)
+            with suppress(BlockingIOError):
+                return connection.recv(100, socket.MSG_DONTWAIT).split()[1].decode()
+        return connection.recv(100).split()[1].decode()

@@ -1,0 +1,110 @@
+"""One Postgres with fsync on, the mock, and the servers under test."""
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from benchmarks.contenders import Contender, Devicegate
+from tests.harness import eventually, free_port
+from tests.harness.databases import Postgres, Store
+
+
+@dataclass
+class Server:
+    contender: Contender
+    url: str
+    process: psutil.Process
+    store: Store
+
+    @property
+    def name(self) -> str:
+        return self.contender.name
+
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    def peak_mb(self) -> float:
+        return peak_mb(self.process.pid)
+
+    def stored_numbers(self) -> set[int]:
+        texts = self.contender.stored_texts
+        found = rf"SELECT regexp_matches(text, 'Shown (\d+)', 'g') AS n FROM ({texts}) AS stored(text)"
+        return {int(row["n"][0]) for row in self.store.sql(found)}
+
+    def is_sealed(self) -> bool:
+        return not isinstance(self.contender, Devicegate) or not self.store.sql("TABLE audit_queue LIMIT 1")
+
+
+class Rig:
+    def __init__(self, postgres: Postgres, folder: Path, mock_port: int) -> None:
+        self.postgres = postgres
+        self.folder = folder
+        self.mock_url = f"http://127.0.0.1:{mock_port}"
+
+    @contextmanager
+    def serving(self, *contenders: Contender) -> Iterator[list[Server]]:
+        """Each in a process and a database of its own."""
+        with ExitStack() as stack:
+            servers = []
+            for contender in contenders:
+                port, store = free_port(), self.postgres.new_store()
+                command, variables = contender.launch(port, store.url, self.mock_url, self.folder)
+                process = stack.enter_context(_listening(command, variables, port, self.folder))
+                servers.append(Server(contender, f"http://127.0.0.1:{port}", process, store))
+            yield servers
+
+    def postgres_cpu_seconds(self) -> float:
+        pid = int((self.postgres.folder / "data/postmaster.pid").read_text().split()[0])
+        postmaster = psutil.Process(pid)
+        seconds = sum(postmaster.cpu_times()[:4])  # with the backends that have ended
+        for backend in postmaster.children():
+            with suppress(psutil.NoSuchProcess):
+                seconds += sum(backend.cpu_times()[:2])
+        return seconds
+
+    def wal_bytes(self) -> int:
+        return int(self.postgres.store().sql("SELECT pg_current_wal_insert_lsn() - '0/0' AS at")[0]["at"])
+
+
+@contextmanager
+def set_up() -> Iterator[Rig]:
+    port = free_port()
+    with Postgres(fsync=True) as postgres, TemporaryDirectory(prefix="devicegate-bench-") as folder:
+        command = [sys.executable, "-m", "benchmarks.mock", str(port)]
+        with _listening(command, {"PYTHONPATH": str(Path(__file__).parents[1])}, port, Path(folder)):
+            yield Rig(postgres, Path(folder), port)
+
+
+def peak_mb(pid: int) -> float:
+    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes[0]) * 1024 / 1e6 if kibibytes else 0
+
+
+@contextmanager
+def _listening(
+    command: Sequence[str | Path], variables: dict[str, str], port: int, folder: Path
+) -> Iterator[psutil.Process]:
+    log = folder / f"{port}.log"
+    with log.open("w") as output:
+        variables = {"PATH": os.environ["PATH"], "HOME": str(folder)} | variables
+        process = psutil.Popen(command, env=variables, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
+
+    def listens() -> bool:
+        if process.poll() is not None:
+            sys.exit(log.read_text())
+        return any(each.status == psutil.CONN_LISTEN for each in process.net_connections())
+
+    try:
+        eventually(listens, seconds=180)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
