@@ -27,7 +27,7 @@ from app.runs.following import Following
 from app.runs.leases import Leases
 from app.runs.runner import Runner
 from app.runs.services import Services
-from app.store.database import Database, DatabaseError
+from app.store.database import Database, DatabaseError, cause_of
 from app.store.migrate import migrate
 from app.telemetry.logs import log
 from app.tools.registry import build_registry
@@ -57,7 +57,7 @@ class Gateway:
         self.conversations = Conversations(self.services, self.runner)
         self.calls = Calls(self.services, self.runner, self.following)
 
-        self._discovery = Discovery(config.discovery) if config.discovery else None
+        self.discovery = Discovery(config.discovery) if config.discovery else None
         self._discovered: Sequence[Discovered] = ()
         self._file_lock = filelock.FileLock(f"{self.db.file}.lock", blocking=False) if self.db.file else None
         self._opened = False
@@ -71,7 +71,7 @@ class Gateway:
         try:
             await migrate(self.db)
         except Unavailable as outage:
-            log("database.unavailable", logging.WARNING, cause=str(outage.__cause__) or "no answer")
+            log("database.unavailable", logging.WARNING, cause=cause_of(outage.__cause__))
         await self.discover()
 
     @asynccontextmanager
@@ -87,14 +87,14 @@ class Gateway:
             yield
 
     async def close(self) -> None:
-        for part in (*self.services.models.values(), self.plant.client, self._discovery, self.db):
+        for part in (*self.services.models.values(), self.plant.client, self.discovery, self.db):
             if part:
                 await part.close()
         if self._file_lock:
             self._file_lock.release()
 
     async def discover(self) -> None:
-        if self._discovery and (found := await self._discovery.scan()) != self._discovered:
+        if self.discovery and (found := await self.discovery.scan()) != self._discovered:
             self.services.registry = await asyncio.to_thread(build_registry, self.config, found)
             self._discovered = found
 
@@ -120,11 +120,12 @@ class Gateway:
             except DatabaseError as error:
                 log("database.unusable", logging.ERROR, cause=str(error))
                 await asyncio.sleep(self.settings.lease_seconds)
-        await Leases(self.services, self.runner).keep()
+        async with self.db.reserved() as db:  # a busy replica must not look like a dead one
+            await Leases(db, self.settings.lease_seconds, self.runner).keep()
 
     async def _keep_discovering(self) -> None:
-        while self._discovery:
-            await asyncio.sleep(self._discovery.interval_seconds)
+        while self.discovery:
+            await asyncio.sleep(self.discovery.interval_seconds)
             try:
                 await self.discover()
             except Exception as error:

@@ -16,7 +16,7 @@ from app.api.keys import Keys
 from app.api.mcp.endpoint import McpEndpoint
 from app.api.openai import routes as openai
 from app.api.problems import answer_errors_with_problems
-from app.api.routes import devices, health, proxy, runs, sessions, tool_calls, tools
+from app.api.routes import devices, export, health, proxy, runs, sessions, tool_calls, tools
 from app.gateway import Gateway
 
 
@@ -35,7 +35,7 @@ def build_application(gateway: Gateway, lifespan: Lifespan[FastAPI], demo: Demo 
     app.state.keys = Keys(gateway.services)
     app.add_middleware(Edge, has_keys=bool(gateway.config.keys))
     answer_errors_with_problems(app)
-    for routes in (sessions, runs, tools, tool_calls, devices, proxy, health, openai):
+    for routes in (sessions, export, runs, tools, tool_calls, devices, proxy, health, openai):
         app.include_router(routes.router)
     app.router.routes.append(Route("/mcp", McpEndpoint(), methods=["POST"]))
     mount_console(app, demo)

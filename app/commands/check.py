@@ -1,9 +1,12 @@
-"""`devicegate check`: validates the configuration and lists its tools."""
+"""`devicegate check`: validates the configuration, lists its tools and, if asked, tries them."""
 
+import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from app.commands.failing import plain_errors
 
 if TYPE_CHECKING:
     from app.tools.registry import Registry
@@ -14,22 +17,24 @@ def check(
     config: Annotated[
         Path | None, typer.Option(help="The file to check. Default: DEVICEGATE_CONFIG, else devicegate.yaml.")
     ] = None,
+    live: Annotated[
+        bool,
+        typer.Option("--live", help="Also try the database, the models and the reads without arguments."),
+    ] = False,
 ) -> None:
     """Validate the configuration and list its tools."""
     from app.agents.loading import load_agents
     from app.config.advice import advise
-    from app.config.loader import ConfigError, load_config
-    from app.config.settings import Settings
+    from app.config.loader import load_config
+    from app.config.settings import load_settings
     from app.tools.registry import build_registry
 
-    path = config or Settings().config
-    try:
+    with plain_errors():
+        settings = load_settings()
+        path = config or settings.config
         loaded = load_config(path)
         registry = build_registry(loaded)
         load_agents(loaded)
-    except ConfigError as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(1) from None
 
     _list_tools(registry)
     for doubt in advise(loaded, registry.tools.keys()):
@@ -42,6 +47,13 @@ def check(
         typer.echo(
             "Discovery adds to these when the gateway runs; `devicegate discover` shows what it finds."
         )
+    if live:
+        from app.commands.probing import probe
+
+        typer.echo()
+        with plain_errors():
+            if not asyncio.run(probe(settings, loaded, typer.echo)):
+                raise typer.Exit(1)
 
 
 def _list_tools(registry: "Registry") -> None:

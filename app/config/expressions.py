@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, Self
 
 import jinja2
@@ -182,7 +183,7 @@ class Prompt(_Compiled):
                 self.reads = frozenset(_tools_read(tree))
                 self._template = self._compile(_PROMPT_SANDBOX, tree)
 
-    async def render(self, read: Callable[..., Awaitable[Json]]) -> str:
+    async def render(self, read: Callable[..., Awaitable[Json]], at: datetime | None = None) -> str:
         """Calls `read(tool, device, args)`. A part that cannot be worked out shows as "unavailable"."""
         if self._template is None:
             return str(self.definition)
@@ -190,7 +191,7 @@ class Prompt(_Compiled):
         def reading(tool: str, /, device: str | None = None, **args: Json) -> Awaitable[Json]:
             return read(tool, device, as_json(args))
 
-        context = self._template.new_context({**GLOBALS, "now": now(), "read": reading}, shared=True)
+        context = self._template.new_context({**GLOBALS, "now": at or now(), "read": reading}, shared=True)
         parts: Any = self._template.root_render_func(context)
         return clean_text("".join([part async for part in parts]))
 

@@ -41,20 +41,25 @@ def locks_of(attempt: Attempt) -> tuple[str, ...]:
     return tuple(names)
 
 
-async def fetch(plant: Plant, journal: Journal, order: Order) -> Ending:
-    """Run a read tool with no record of its own. The caller holds the device."""
+async def run_read(plant: Plant, journal: Journal, order: Order) -> Ending:
+    """Run a read tool with no record of its own."""
     if order.plan is None or order.device is None:
-        ending = await exchange.run_function(journal, order)
-    else:
-        ending = Ending(CallStatus.FAILED, Error("bad_result", "The tool has no request to send."))
-        for step in order.plan.steps:
-            if not isinstance(step, DeviceRequest):
-                await asyncio.sleep(step.seconds)
-                continue
-            reply = await exchange.send(plant, journal, order.tool.name, order.device, step)
-            if error := exchange.objection(order, reply):
-                return Ending(CallStatus.FAILED, error)
-            ending = exchange.result_of(order, reply)
+        return await exchange.run_function(journal, order)
+    ending = Ending(CallStatus.FAILED, Error("bad_result", "The tool has no request to send."))
+    for step in order.plan.steps:
+        if not isinstance(step, DeviceRequest):
+            await asyncio.sleep(step.seconds)
+            continue
+        reply = await exchange.send(plant, journal, order.tool.name, order.device, step)
+        if error := exchange.objection(order, reply):
+            return Ending(CallStatus.FAILED, error)
+        ending = exchange.result_of(order, reply)
+    return ending
+
+
+async def fetch(plant: Plant, journal: Journal, order: Order) -> Ending:
+    """Take a reading. The caller holds the device."""
+    ending = await run_read(plant, journal, order)
     if ending.image is not None:
         return Ending(CallStatus.FAILED, Error("bad_result", "An image is not a reading."))
     return ending

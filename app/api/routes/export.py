@@ -1,0 +1,23 @@
+"""Sessions as training data."""
+
+from fastapi import Response
+
+from app.api.routing import KeyedRequest, keyed_router
+from app.runs.export import fine_tuning_line
+
+router = keyed_router("Sessions")
+
+
+class JsonLines(Response):
+    media_type = "application/jsonl"
+
+
+@router.get(
+    "/sessions/{session_id}/export",
+    response_class=JsonLines,
+    response_description="One line, or none if the session has no answer yet.",
+)
+async def export_session(request: KeyedRequest, session_id: str) -> JsonLines:
+    """The session and its tools as one example of an OpenAI fine-tuning file."""
+    session = await request.gateway.conversations.session(request.caller, session_id)
+    return JsonLines(await fine_tuning_line(request.gateway.services, session))

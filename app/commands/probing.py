@@ -1,0 +1,101 @@
+"""What `devicegate check --live` tries. It changes nothing, so it can run beside a serving gateway."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from app.config.schema import Config
+from app.config.settings import Settings
+from app.domain.access import LOCAL
+from app.domain.calls import CallStatus
+from app.domain.errors import Unavailable
+from app.domain.messages import Message
+from app.domain.values import dump_json, shorten
+from app.gateway import Gateway
+from app.guard.scope import scope_of
+from app.guard.trial import is_read_without_arguments, try_read
+from app.llm.model import ModelError, ModelRequest
+from app.store.database import Database, DatabaseError
+from app.tools.tool import Tool
+
+_QUESTION = "This is a test of the connection. Call no tool, and answer with the word OK."
+_SHOWN_CHARACTERS = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    verdict: Literal["ok", "FAILED", "skipped"]
+    subject: str
+    detail: str
+
+    def __str__(self) -> str:
+        # A device or a model wrote some of it, and must not write a line or steer the terminal.
+        line = f"{self.verdict:<7}  {self.subject}: {self.detail}"
+        return "".join(character if character.isprintable() else " " for character in line)
+
+
+async def probe(settings: Settings, config: Config, tell: Callable[[Finding], None]) -> bool:
+    """Whether nothing failed. Raises `ConfigError`, or `DatabaseError` for a URL of no known kind."""
+    gateway = Gateway(settings.model_copy(update={"model_retries": 0}), config)
+    try:
+        tries = [_try_database(gateway.db)]
+        if gateway.discovery:  # it also gives declared devices their addresses
+            await gateway.discover()
+            tries.append(_discovered(gateway))
+        tries += [_try_model(gateway, name) for name in config.models]
+        turns: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        for tool in filter(is_read_without_arguments, gateway.services.registry.tools.values()):
+            tries += [_try_read(gateway, tool, device, turns[device]) for device in tool.devices or [""]]
+        verdicts = set()
+        for task in list(map(asyncio.create_task, tries)):
+            tell(finding := await task)
+            verdicts.add(finding.verdict)
+        return "FAILED" not in verdicts
+    finally:
+        await gateway.close()
+
+
+async def _try_database(db: Database) -> Finding:
+    if db.file and not db.file.exists():  # connecting would create it
+        if os.access(db.file.parent, os.W_OK):
+            return Finding("ok", "database", f"{db.file} will be created")
+        return Finding("FAILED", "database", f"{db.file} cannot be created: no folder that can be written")
+    try:
+        await db.connect()
+    except DatabaseError as error:
+        return Finding("FAILED", "database", str(error))
+    except Unavailable as outage:
+        return Finding("FAILED", "database", f"Cannot reach it: {str(outage.__cause__ or '') or 'no answer'}")
+    return Finding("ok", "database", str(db.file or "Postgres"))
+
+
+async def _discovered(gateway: Gateway) -> Finding:
+    assert gateway.discovery
+    if outage := gateway.discovery.outage:
+        return Finding("FAILED", "discovery", outage)
+    return Finding("ok", "discovery", f"{len(gateway.discovery.linked)} found")
+
+
+async def _try_model(gateway: Gateway, name: str) -> Finding:
+    """With the tools on offer, since they are what a server most often refuses. None of them is run."""
+    services = gateway.services
+    tools = scope_of(services.registry, LOCAL).offers[: services.settings.max_tools]
+    try:
+        await services.models[name].reply(ModelRequest("", [Message("user", _QUESTION)], tools))
+    except ModelError as error:
+        return Finding("FAILED", f"model {name}", str(error))
+    return Finding("ok", f"model {name}", f"{services.config.models[name].model} answered")
+
+
+async def _try_read(gateway: Gateway, tool: Tool, device: str, turn: asyncio.Lock) -> Finding:
+    subject = f"tool {tool.name} on {device}" if tool.fleet else f"tool {tool.name}"
+    async with turn:
+        ending = await try_read(gateway.plant, tool, gateway.services.registry.devices.get(device))
+    if ending.error:
+        return Finding(
+            "skipped" if ending.status is CallStatus.DENIED else "FAILED", subject, ending.error.message
+        )
+    return Finding("ok", subject, shorten(dump_json(ending.output), _SHOWN_CHARACTERS))

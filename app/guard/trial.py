@@ -1,0 +1,48 @@
+"""Reads that are tried outside any run, to see whether a configuration works."""
+
+import asyncio
+import math
+from dataclasses import replace
+
+from app.devices.device import Device
+from app.domain.access import LOCAL, Access
+from app.domain.calls import CallStatus
+from app.domain.errors import Error, InvalidArguments
+from app.domain.ids import new_id, now
+from app.domain.runs import Run
+from app.guard import readings
+from app.guard.attempt import Ending
+from app.guard.journal import Journal
+from app.guard.plant import Plant
+from app.guard.scope import Order
+from app.store.changes import Claim
+from app.tools.images import BadImage, inspect_image
+from app.tools.tool import Tool
+
+
+def is_read_without_arguments(tool: Tool) -> bool:
+    try:
+        tool.validate({})
+    except InvalidArguments:
+        return False
+    return tool.access is Access.READ
+
+
+async def try_read(plant: Plant, tool: Tool, device: Device | None) -> Ending:
+    """Needs no database, so it takes no lock and leaves no record. A tool with a policy is denied."""
+    assert tool.access is Access.READ
+    if tool.approval or tool.requires or tool.rate:
+        return Ending(CallStatus.DENIED, Error("forbidden", "Only a serving gateway can apply its policy."))
+    try:
+        order = Order.of(tool, device, {})
+    except InvalidArguments as error:
+        return Ending(CallStatus.FAILED, Error("invalid_arguments", str(error)))
+    claim = Claim(Run(new_id("run"), None, LOCAL.name, now()), LOCAL.name, now(), math.inf)
+    ending = await readings.run_read(plant, Journal(plant.db, claim, math.inf, lambda calls: None), order)
+    if ending.image is None:
+        return ending
+    try:
+        attachment = await asyncio.to_thread(inspect_image, ending.image, plant.settings.max_image_pixels)
+    except BadImage as error:
+        return Ending(CallStatus.FAILED, Error("bad_image", str(error)))
+    return replace(ending, output=attachment.media_type)
