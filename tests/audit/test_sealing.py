@@ -1,3 +1,4 @@
+import asyncio
 import os
 import re
 import shutil
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import asyncpg
 import pytest
 
 from app.store.audit import SEALED_COLUMNS
@@ -87,6 +89,28 @@ def test_each_call_is_sealed_once_while_verify_runs_beside_the_gateways(start, s
     replicas = [start(audit_secret=SECRET) for _ in range(3 if store.is_postgres else 1)]
 
     busy_replicas_leave_one_chain(store, replicas)
+
+
+def test_a_stuck_sealer_holds_up_the_other_sealers_and_no_call(start, postgres_store, eager_sealers):
+    replicas = [start(audit_secret=SECRET) for _ in range(2)]
+
+    def locks():
+        rows = postgres_store.sql("SELECT granted FROM pg_locks WHERE locktype = 'advisory' ORDER BY 1")
+        return [row["granted"] for row in rows]
+
+    with asyncio.Runner() as runner:
+        blocker = runner.run(asyncpg.connect(postgres_store.url))
+        runner.run(blocker.execute("BEGIN; LOCK TABLE audit_entries IN EXCLUSIVE MODE"))
+        calls = [replicas[0].call("get_led")]
+        eventually(lambda: locks() == [False, True])
+        calls.append(replicas[1].call("set_led", {"num": 7}))
+        runner.run(blocker.close())
+    until_sealed(postgres_store)
+
+    assert [(entry["subject"], entry["record"]["status"]) for entry in exported(postgres_store)] == [
+        (call["id"], "succeeded") for call in calls
+    ]
+    eventually(lambda: locks() == [])  # a lock that outlived its transaction would be lost in a pooler
 
 
 @pytest.fixture

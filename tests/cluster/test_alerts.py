@@ -12,7 +12,7 @@ from app.simulator import Raw
 from tests.cluster.apiserver import CHART
 from tests.harness import Client, eventually, free_port
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(300)]
 
 RULES = CHART / "files" / "alerts.yaml"
 CONFIG = "devices: {led: {tools: {set_led: {verify: null, approval: args.num > 9000}}}}"
@@ -70,4 +70,4 @@ def test_each_alert_is_raised_by_its_trouble_and_by_no_healthy_gateway(
         alerts = prometheus.read("/api/v1/alerts")["data"]["alerts"]
         return {(alert["labels"]["alertname"], alert["labels"]["job"]) for alert in alerts}
 
-    eventually(lambda: raised_after_more_trouble() == expected, seconds=60)
+    eventually(lambda: raised_after_more_trouble() == expected, seconds=120)

@@ -42,8 +42,13 @@ def account(cluster, namespace):
         return {"KUBECONFIG": str(cluster.kubeconfig("devicegate", token))}
 
     yield account
-    cluster.kubectl("delete", "edgedevices", "--all", "--namespace=devices")
-    cluster.kubectl("delete", "deployments,services,configmaps", "--all", "--namespace=deviceshifu")
+    for collection in (  # one request each, where `--all` would make one for every object
+        "/apis/shifu.edgenesis.io/v1alpha1/namespaces/devices/edgedevices",
+        "/apis/apps/v1/namespaces/deviceshifu/deployments",
+        "/api/v1/namespaces/deviceshifu/services",
+        "/api/v1/namespaces/deviceshifu/configmaps",
+    ):
+        cluster.kubectl("delete", f"--raw={collection}")
 
 
 @pytest.fixture
