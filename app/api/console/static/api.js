@@ -73,7 +73,7 @@ export async function* events(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   let name = "";
-  for (let chunk; !(chunk = await answered(reader.read())).done; ) {
+  for (let chunk; !(chunk = await answered(reader.read())).done;) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     for (const line of lines) {

@@ -35,9 +35,19 @@ export function auditView({ query: address }, signal) {
     return exportCalls(query);
   });
   const about = h("p", {}, "Every tool call that this key may read, newest first, in local time.");
-  const heading = h("header", { class: "heading" }, h("div", { class: "what" }, h("h1", {}, "Audit log"), about), download);
+  const heading = h(
+    "header",
+    { class: "heading" },
+    h("div", { class: "what" }, h("h1", {}, "Audit log"), about),
+    download,
+  );
   const isWide = matchMedia("(width >= 760px)").matches;
-  const folder = h("details", { class: "folder", open: isWide || address.size > 0 }, h("summary", {}, "Filters"), filters);
+  const folder = h(
+    "details",
+    { class: "folder", open: isWide || address.size > 0 },
+    h("summary", {}, "Filters"),
+    filters,
+  );
   return h("div", { class: "page" }, heading, folder, results);
 }
 
@@ -45,7 +55,11 @@ function fields() {
   // Text, not a choice: the log outlives devices and tools.
   const named = (label, name, known = []) => [
     field(label, h("input", { name, list: `known-${name}`, autocomplete: "off" })),
-    h("datalist", { id: `known-${name}` }, known.map((each) => h("option", { value: each.name }))),
+    h(
+      "datalist",
+      { id: `known-${name}` },
+      known.map((each) => h("option", { value: each.name })),
+    ),
   ];
   const statuses = Object.entries(STATUSES).map(([value, [label]]) => [value, label]);
   return [
@@ -67,13 +81,19 @@ function queryOf({ status, since, until, ...rest }) {
 
 function cells(call) {
   const open = () => dialog("Tool call", card(call, { open: true }));
-  const pairs = isObject(call.arguments) && Object.entries(call.arguments).map(([name, value]) => `${plain(name)}=${json(value)}`);
+  const pairs =
+    isObject(call.arguments) &&
+    Object.entries(call.arguments).map(([name, value]) => `${plain(name)}=${json(value)}`);
   const given = pairs ? pairs.join(" ") : json(call.arguments);
   const result = call.attachments.length ? "image" : call.output === null ? "" : plain(call.output);
   const outcome = call.error?.message ?? (call.verified ? "verified" : result);
   return [
     h("td", { class: "time" }, stamp(call.created_at)),
-    h("td", { class: "lead" }, h("button", { type: "button", class: "opener", onclick: open }, shorten(plain(call.name), 40))),
+    h(
+      "td",
+      { class: "lead" },
+      h("button", { type: "button", class: "opener", onclick: open }, shorten(plain(call.name), 40)),
+    ),
     h("td", { class: "state" }, statusBadge(call)),
     h("td", {}, call.device),
     h("td", { class: "clipped" }, given && h("code", {}, shorten(given, 120))),

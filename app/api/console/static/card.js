@@ -87,7 +87,9 @@ function header(call) {
 function timing(call) {
   const sent = call.requests.filter((request) => request.state !== "not_sent");
   const took = call.ended_at && duration(Math.max(0, new Date(call.ended_at) - new Date(call.created_at)));
-  return [when(call.created_at), sent.length && count(sent.length, "request"), took].filter(Boolean).join(" · ");
+  return [when(call.created_at), sent.length && count(sent.length, "request"), took]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function facts(call) {
@@ -96,7 +98,10 @@ function facts(call) {
     ["Arguments", argumentList(call.arguments)],
     ["Result", !call.verified && result(call)],
     ...call.readings.map((each) => [PURPOSES[each.purpose] ?? each.purpose, reading(each)]),
-    ["Cause", error && [h("span", { class: "prose" }, error.message), " ", h("code", { class: "muted" }, error.code)]],
+    [
+      "Cause",
+      error && [h("span", { class: "prose" }, error.message), " ", h("code", { class: "muted" }, error.code)],
+    ],
     ["Late result", call.late_result !== null && value(call.late_result)],
     ["Approved by", call.approved_by],
     ["Rejected by", call.rejected_by],
@@ -111,14 +116,17 @@ function result({ output, attachments }) {
 
 function argumentList(given) {
   if (!isObject(given)) return value(given);
-  const pair = ([name, each]) => h("code", { class: "argument" }, h("span", {}, `${visible(name)} `), json(each));
+  const pair = ([name, each]) =>
+    h("code", { class: "argument" }, h("span", {}, `${visible(name)} `), json(each));
   return Object.keys(given).length > 0 && Object.entries(given).map(pair);
 }
 
 function value(given) {
   const text = isObject(given) ? json(given, 2) : plain(given);
   const long = text.length > 80 || text.includes("\n");
-  return long ? h("pre", { tabindex: "0" }, shorten(text, MAX_OUTPUT_CHARACTERS)) : h("code", { class: "value" }, text);
+  return long
+    ? h("pre", { tabindex: "0" }, shorten(text, MAX_OUTPUT_CHARACTERS))
+    : h("code", { class: "value" }, text);
 }
 
 function reading({ name, output, error, held }) {
@@ -131,7 +139,12 @@ function reading({ name, output, error, held }) {
 }
 
 function resolved({ outcome, resolved_by, note }) {
-  return h("span", { class: "prose" }, `As ${outcome.replace("_", " ")}, by ${resolved_by}`, note && `: ${note}`);
+  return h(
+    "span",
+    { class: "prose" },
+    `As ${outcome.replace("_", " ")}, by ${resolved_by}`,
+    note && `: ${note}`,
+  );
 }
 
 function requests(call, title) {
@@ -145,7 +158,12 @@ function requests(call, title) {
       request.body && h("code", { class: "payload" }, visible(request.body)),
       request.reply && h("code", { class: "payload muted" }, `← ${visible(request.reply)}`),
     );
-  return h("div", { class: "requests" }, h("span", { class: "label" }, title), h("ol", {}, call.requests.map(row)));
+  return h(
+    "div",
+    { class: "requests" },
+    h("span", { class: "label" }, title),
+    h("ol", {}, call.requests.map(row)),
+  );
 }
 
 function fate({ state, status_code, duration_ms }, call) {
@@ -167,5 +185,12 @@ function record(call) {
 
 function definitions(rows) {
   const given = rows.filter(([, content]) => content);
-  return given.length > 0 && h("dl", {}, given.map(([term, content]) => [h("dt", {}, term), h("dd", {}, content)]));
+  return (
+    given.length > 0 &&
+    h(
+      "dl",
+      {},
+      given.map(([term, content]) => [h("dt", {}, term), h("dd", {}, content)]),
+    )
+  );
 }

@@ -53,7 +53,12 @@ function begin(pane, signal) {
 
 function recentRow({ id, title, caller, created_at }) {
   const about = h("small", {}, `${caller} · ${when(created_at)}`);
-  return link(["chat", id], icon("clock"), h("span", { class: "what" }, shorten(title || "Untitled session", 60)), about);
+  return link(
+    ["chat", id],
+    icon("clock"),
+    h("span", { class: "what" }, shorten(title || "Untitled session", 60)),
+    about,
+  );
 }
 
 function resume(pane, id, signal) {
@@ -86,7 +91,8 @@ function transcript(pane, session, signal) {
     poke();
   };
   const input = composer(post, session.mode);
-  const onChange = () => input.follow([...turns.values()].find(({ run }) => run && !run.ended_at)?.id ?? null);
+  const onChange = () =>
+    input.follow([...turns.values()].find(({ run }) => run && !run.ended_at)?.id ?? null);
   const log = h("div", { role: "log", "aria-label": "Conversation" });
   const earlier = action("Show earlier messages", "", () => {
     first = Math.max(0, first - TURNS_AT_ONCE);
@@ -97,11 +103,16 @@ function transcript(pane, session, signal) {
   async function show() {
     earlier.hidden = first === 0;
     const shown = [...turns.values()].slice(first);
-    shown.forEach(({ element }, index) => element.parentNode || log.insertBefore(element, log.children[index] ?? null));
+    shown.forEach(
+      ({ element }, index) => element.parentNode || log.insertBefore(element, log.children[index] ?? null),
+    );
     for (const turn of shown.reverse()) await turn.refresh(); // one at a time leaves connections for a halt
   }
 
-  const about = [session.agent ?? session.model, `started by ${session.caller} at ${when(session.created_at)}`];
+  const about = [
+    session.agent ?? session.model,
+    `started by ${session.caller} at ${when(session.created_at)}`,
+  ];
   const isOwn = session.caller === plant.me.name && may("operator");
   const mayNot = `Only ${session.caller} can write in this session.`;
   const title = heading(session.title ?? "Untitled session", h("p", {}, about.join(" · ")));
@@ -112,7 +123,7 @@ function transcript(pane, session, signal) {
   }
 
   return async () => {
-    for (let more = true; more; ) {
+    for (let more = true; more;) {
       const page = await get(path`sessions/${session.id}/messages`, { cursor });
       for (const message of page.data) {
         if (!turns.has(message.run_id)) turns.set(message.run_id, new Turn(message.run_id, signal, onChange));

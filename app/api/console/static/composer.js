@@ -31,8 +31,14 @@ export function composer(post, widest = "live") {
     },
   });
   const modes = MODES.slice(MODES.findIndex(([name]) => name === widest));
-  const mode = select({ "aria-label": "Mode", onchange: () => sessionStorage.setItem(MODE, mode.value) }, modes);
-  mode.selectedIndex = Math.max(0, modes.findIndex(([name]) => name === sessionStorage.getItem(MODE)));
+  const mode = select(
+    { "aria-label": "Mode", onchange: () => sessionStorage.setItem(MODE, mode.value) },
+    modes,
+  );
+  mode.selectedIndex = Math.max(
+    0,
+    modes.findIndex(([name]) => name === sessionStorage.getItem(MODE)),
+  );
 
   const submit = async ({ submitter }) => {
     if (runId) throw new Error("Wait for this run to end, or cancel it.");

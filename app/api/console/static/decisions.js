@@ -28,12 +28,25 @@ function approval(call, decide) {
   if (call.caller === plant.me.name && call.caller !== "local") {
     return footer("You asked for this, so another key must approve it.", reject);
   }
-  return footer("Nothing is sent until you approve.", reject, action("Approve", "primary", () => decide("approve")));
+  return footer(
+    "Nothing is sent until you approve.",
+    reject,
+    action("Approve", "primary", () => decide("approve")),
+  );
 }
 
 function askReason(call, decide) {
-  const reason = field("Reason", h("input", { name: "reason" }), "Optional. The caller and the model are told.");
-  const question = { title: "Reject this call", body: [subject(call), reason], verb: "Reject", style: "danger-solid" };
+  const reason = field(
+    "Reason",
+    h("input", { name: "reason" }),
+    "Optional. The caller and the model are told.",
+  );
+  const question = {
+    title: "Reject this call",
+    body: [subject(call), reason],
+    verb: "Reject",
+    style: "danger-solid",
+  };
   ask(question, (answers) => decide("reject", { reason: answers.get("reason") || undefined }));
 }
 
@@ -54,7 +67,11 @@ function askOutcome(call, decide) {
       choice("applied", "Applied", "The write took effect."),
       choice("not_applied", "Not applied", "The write had no effect."),
     ),
-    field("Note", h("input", { name: "note" }), "Kept in the audit log. Resolving sends nothing to the device."),
+    field(
+      "Note",
+      h("input", { name: "note" }),
+      "Kept in the audit log. Resolving sends nothing to the device.",
+    ),
   ];
   ask({ title: "Resolve this call", body, verb: "Resolve" }, (answers) =>
     decide("resolve", { outcome: answers.get("outcome"), note: answers.get("note") || undefined }),
@@ -63,7 +80,13 @@ function askOutcome(call, decide) {
 
 function subject(call) {
   const asked = h("code", {}, `${plain(call.name)} ${shorten(json(call.arguments), 300)}`);
-  return h("p", {}, asked, call.device && ` on ${call.device}`, `, asked by ${call.caller} at ${when(call.created_at)}.`);
+  return h(
+    "p",
+    {},
+    asked,
+    call.device && ` on ${call.device}`,
+    `, asked by ${call.caller} at ${when(call.created_at)}.`,
+  );
 }
 
 function footer(advice, ...buttons) {

@@ -19,7 +19,12 @@ const FILTER_FROM = 9;
 export function devicesView({ subject }, signal) {
   const chosen = subject ?? entries()[0]?.name;
   const list = h("nav", { class: "panel list", "aria-label": "Devices" });
-  const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter devices", oninput: drawList });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter devices",
+    oninput: drawList,
+  });
   const detail = h("div", { class: "stack" });
 
   function drawList() {
@@ -51,7 +56,11 @@ function entries() {
 function row(entry, isChosen) {
   const about = h("small", {}, `${entry.protocol} · ${count(entry.tools.length, "tool")}`);
   const attributes = { href: href("devices", entry.name), "aria-current": isChosen && "page" };
-  return h("a", attributes, h("div", { class: "what" }, h("strong", {}, entry.name, deviceBadges(entry)), about));
+  return h(
+    "a",
+    attributes,
+    h("div", { class: "what" }, h("strong", {}, entry.name, deviceBadges(entry)), about),
+  );
 }
 
 function missing(name) {
@@ -61,8 +70,12 @@ function missing(name) {
 
 function details(entry, tools, signal) {
   const device = entry.name === FUNCTIONS ? null : entry.name;
-  const about = device ? [entry.description, entry.url].filter(Boolean).join(" · ") : "Tools that have no device.";
-  const log = device && h("a", { class: "button", href: `${href("audit")}?${new URLSearchParams({ device })}` }, "Audit log");
+  const about = device
+    ? [entry.description, entry.url].filter(Boolean).join(" · ")
+    : "Tools that have no device.";
+  const log =
+    device &&
+    h("a", { class: "button", href: `${href("audit")}?${new URLSearchParams({ device })}` }, "Audit log");
   const column = (title, access) => {
     const forms = tools.filter((tool) => tool.access === access).map((tool) => toolForm(tool, device));
     return forms.length > 0 && h("section", { class: "stack" }, h("h2", { class: "label" }, title), forms);
@@ -82,8 +95,14 @@ function details(entry, tools, signal) {
 }
 
 function unsettledNotice(name, signal) {
-  const text = "Unsettled: a write may have acted. Writes that are not safe to repeat are denied until someone ";
-  const notice = h("p", { class: "doubt panel" }, icon("alert"), h("span", {}, text, link(["review"], "resolves it"), "."));
+  const text =
+    "Unsettled: a write may have acted. Writes that are not safe to repeat are denied until someone ";
+  const notice = h(
+    "p",
+    { class: "doubt panel" },
+    icon("alert"),
+    h("span", {}, text, link(["review"], "resolves it"), "."),
+  );
   watch(() => (notice.hidden = !plant.devices.find((device) => device.name === name)?.unsettled), signal);
   return notice;
 }
@@ -93,9 +112,14 @@ function plots(device, signal) {
   const element = h("div", { class: "plots" });
   poll(async () => {
     const { data } = await get("tool-calls", { device, limit: CALLS_PLOTTED });
-    const series = [...seriesOf(readingsOf(data).filter((reading) => reading.device === device))].slice(0, MAX_PLOTS);
+    const series = [...seriesOf(readingsOf(data).filter((reading) => reading.device === device))].slice(
+      0,
+      MAX_PLOTS,
+    );
     const none = h("p", { class: "panel empty" }, "None of its recent calls read a number.");
-    redraw(element, series, () => (series.length ? series.map(([label, points]) => plot(label, points)) : none));
+    redraw(element, series, () =>
+      series.length ? series.map(([label, points]) => plot(label, points)) : none,
+    );
   }, signal);
   return [h("h2", { class: "label" }, "Recent readings"), element];
 }

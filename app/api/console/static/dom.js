@@ -33,7 +33,9 @@ export function redraw(element, facts, draw) {
   fill(element, draw());
   if (focused && !focused.isConnected) {
     // Never another button: the next key press must not decide something else.
-    const twin = [...element.querySelectorAll("a, button, summary")].find((each) => each.isEqualNode(focused));
+    const twin = [...element.querySelectorAll("a, button, summary")].find((each) =>
+      each.isEqualNode(focused),
+    );
     (twin ?? element.closest("[tabindex]"))?.focus({ preventScroll: true });
   }
   return element;
@@ -51,11 +53,23 @@ export function field(label, control, hint) {
 
 /** `options` are pairs of value and label. */
 export function select(attributes, options) {
-  return h("select", attributes, options.map(([value, label]) => h("option", { value }, label)));
+  return h(
+    "select",
+    attributes,
+    options.map(([value, label]) => h("option", { value }, label)),
+  );
 }
 
 export function table(headings, body) {
-  const head = h("thead", {}, h("tr", {}, headings.map((heading) => h("th", { scope: "col" }, heading))));
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      headings.map((heading) => h("th", { scope: "col" }, heading)),
+    ),
+  );
   return h("div", { class: "panel table" }, h("table", {}, head, body));
 }
 

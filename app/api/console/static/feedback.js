@@ -22,7 +22,11 @@ export function toast(text, { tone = "good" } = {}) {
 }
 
 export function iconButton(name, label, onclick) {
-  return h("button", { type: "button", class: "bare", "aria-label": label, title: label, onclick }, icon(name));
+  return h(
+    "button",
+    { type: "button", class: "bare", "aria-label": label, title: label, onclick },
+    icon(name),
+  );
 }
 
 /**
@@ -53,8 +57,16 @@ export function ignoreStutter() {
     event.stopPropagation();
   };
   const acts = ".primary, .switch, .suggestions button";
-  addEventListener("click", ignoreIf(({ detail, target }) => detail > 1 && target.closest(acts)), true);
-  addEventListener("keydown", ignoreIf(({ key, repeat }) => repeat && key === "Enter"), true);
+  addEventListener(
+    "click",
+    ignoreIf(({ detail, target }) => detail > 1 && target.closest(acts)),
+    true,
+  );
+  addEventListener(
+    "keydown",
+    ignoreIf(({ key, repeat }) => repeat && key === "Enter"),
+    true,
+  );
 }
 
 export function action(label, style, act) {
@@ -80,7 +92,12 @@ export function dialog(title, ...children) {
   const element = h(
     "dialog",
     { "aria-label": title, onkeydown: (event) => event.key === "Escape" && element.close() },
-    h("header", {}, h("h2", {}, title), iconButton("close", "Close", () => element.close())),
+    h(
+      "header",
+      {},
+      h("h2", {}, title),
+      iconButton("close", "Close", () => element.close()),
+    ),
     children,
   );
   const veil = h("div", { class: "veil" }, element);

@@ -22,7 +22,15 @@ export function fieldsOf(schema, fixed = {}) {
 }
 
 function takesOthers(schema) {
-  const openings = ["additionalProperties", "unevaluatedProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"];
+  const openings = [
+    "additionalProperties",
+    "unevaluatedProperties",
+    "patternProperties",
+    "$ref",
+    "allOf",
+    "anyOf",
+    "oneOf",
+  ];
   const undescribed = schema.required?.some((name) => !Object.hasOwn(schema.properties ?? {}, name));
   return undescribed || openings.some((keyword) => schema[keyword]);
 }
@@ -54,7 +62,8 @@ function fieldOf(name, schema, required) {
 
 // Nothing is chosen beforehand: a switch left alone must not mean "off".
 function controlOf(schema) {
-  const choices = schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" && [true, false]);
+  const choices =
+    schema.enum ?? ("const" in schema ? [schema.const] : schema.type === "boolean" && [true, false]);
   if (choices) {
     const options = choices.map((choice, index) => [index, plain(choice) || '""']);
     return [select({}, [["", "Choose…"], ...options]), (index) => choices[index]];
@@ -75,7 +84,14 @@ function number(text) {
 }
 
 function range({ type, minimum, maximum, exclusiveMinimum, exclusiveMaximum }) {
-  const limits = Object.entries({ from: minimum, above: exclusiveMinimum, "up to": maximum, below: exclusiveMaximum });
-  const given = limits.filter(([, limit]) => limit !== undefined).map(([word, limit]) => `${word} ${json(limit)}`);
+  const limits = Object.entries({
+    from: minimum,
+    above: exclusiveMinimum,
+    "up to": maximum,
+    below: exclusiveMaximum,
+  });
+  const given = limits
+    .filter(([, limit]) => limit !== undefined)
+    .map(([word, limit]) => `${word} ${json(limit)}`);
   return [type, ...given].join(" ");
 }

@@ -7,7 +7,12 @@ import { may, plant, poke, watch } from "./plant.js";
 
 /** A key that has only some devices may not freeze the plant, so its switch freezes each of them. */
 export function plantSwitch() {
-  if (plant.me.devices.includes("*")) return freezeSwitch("writes", () => plant.frozen, () => ["freeze"]);
+  if (plant.me.devices.includes("*"))
+    return freezeSwitch(
+      "writes",
+      () => plant.frozen,
+      () => ["freeze"],
+    );
   return devicesSwitch("my devices", () => plant.devices);
 }
 
@@ -17,7 +22,12 @@ export function deviceSwitch(name, signal) {
 
 function devicesSwitch(subject, devices, signal) {
   const isFrozen = () => devices().length > 0 && devices().every((device) => device.frozen);
-  return freezeSwitch(subject, isFrozen, () => devices().map(({ name }) => path`devices/${name}/freeze`), signal);
+  return freezeSwitch(
+    subject,
+    isFrozen,
+    () => devices().map(({ name }) => path`devices/${name}/freeze`),
+    signal,
+  );
 }
 
 function freezeSwitch(subject, isFrozen, urls, signal) {
@@ -39,7 +49,8 @@ function freezeSwitch(subject, isFrozen, urls, signal) {
     h("span", { class: "track" }),
     `Freeze ${subject}`,
   );
-  if (!may("operator")) Object.assign(control, { disabled: true, title: "This needs a key with the role operator." });
+  if (!may("operator"))
+    Object.assign(control, { disabled: true, title: "This needs a key with the role operator." });
   watch(() => (control.ariaChecked = String(isFrozen())), signal);
   return control;
 }

@@ -21,7 +21,12 @@ export function glance(signal) {
     limit = 20;
     draw();
   }, signal);
-  const devices = h("section", { class: "last-read" }, h("h2", { class: "label" }, "Devices, as last read"), list);
+  const devices = h(
+    "section",
+    { class: "last-read" },
+    h("h2", { class: "label" }, "Devices, as last read"),
+    list,
+  );
   return h("aside", { class: "glance", "aria-label": "At a glance" }, plant.demo && bench(signal), devices);
 }
 

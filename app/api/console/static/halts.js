@@ -15,7 +15,9 @@ export function haltButtons() {
   const bar = h("div", { class: "halts", role: "group", "aria-label": "Halts" });
   watch(() => {
     const halts = plant.tools.filter((tool) => tool.halt).flatMap(haltsOf);
-    redraw(bar, halts, () => (halts.length > MAX_BUTTONS ? button("Halt…", () => choose(halts)) : halts.map(haltButton)));
+    redraw(bar, halts, () =>
+      halts.length > MAX_BUTTONS ? button("Halt…", () => choose(halts)) : halts.map(haltButton),
+    );
   });
   return bar;
 }
@@ -30,7 +32,12 @@ function haltsOf(tool) {
 
 // Never busy: a halt is safe to repeat, and a second press must go out even if the first hangs.
 function button(label, onclick, title) {
-  return h("button", { type: "button", class: "danger-solid", title, onclick }, icon("halt"), h("span", {}, label));
+  return h(
+    "button",
+    { type: "button", class: "danger-solid", title, onclick },
+    icon("halt"),
+    h("span", {}, label),
+  );
 }
 
 function haltButton(halt) {
@@ -41,13 +48,20 @@ function haltButton(halt) {
 function choose(halts) {
   const ready = halts.filter((halt) => !halt.needsMore);
   const everything = ready.length > 1 && button(`Send all ${ready.length} halts`, () => send(ready));
-  dialog("Halt", h("div", { class: "stack" }, everything, h("div", { class: "halt-grid" }, halts.map(haltButton))));
+  dialog(
+    "Halt",
+    h("div", { class: "stack" }, everything, h("div", { class: "halt-grid" }, halts.map(haltButton))),
+  );
 }
 
 async function send(halts) {
   const failures = (await Promise.all(halts.map(failureOf))).filter(Boolean);
   if (!failures.length) return toast(`${halts.length > 1 ? "Every halt" : halts[0].label} succeeded.`);
-  const warning = h("p", { class: "failure", role: "alert" }, "The machine may still be running. Stop it on site.");
+  const warning = h(
+    "p",
+    { class: "failure", role: "alert" },
+    "The machine may still be running. Stop it on site.",
+  );
   dialog("The halt did not succeed", h("div", { class: "stack" }, warning, failures));
 }
 

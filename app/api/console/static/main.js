@@ -60,7 +60,12 @@ async function enter() {
 
 function signIn() {
   key.forget();
-  const secret = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" });
+  const secret = h("input", {
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "current-password",
+  });
   const submit = () => {
     key.set(secret.value.trim());
     return enter().catch((error) => {
@@ -82,5 +87,10 @@ document.documentElement.dataset.theme = localStorage.getItem("devicegate.theme"
 ignoreStutter();
 enter().catch((error) => {
   if (error.status === 401) return signIn();
-  porch(enter, "The console cannot start", h("p", {}, error.message), h("button", { class: "primary" }, "Try again"));
+  porch(
+    enter,
+    "The console cannot start",
+    h("p", {}, error.message),
+    h("button", { class: "primary" }, "Try again"),
+  );
 });

@@ -23,7 +23,9 @@ export function pagedTable({ url, query, headings, cells, whenEmpty }, signal) {
       throw error;
     });
     if (asked !== cursors) return;
-    rows = new Map(page.data.map((item) => [item.id, redraw(rows.get(item.id) ?? h("tr", {}), item, () => cells(item))]));
+    rows = new Map(
+      page.data.map((item) => [item.id, redraw(rows.get(item.id) ?? h("tr", {}), item, () => cells(item))]),
+    );
     const wanted = [...rows.values()];
     for (const row of [...body.children]) if (!wanted.includes(row)) row.remove();
     wanted.forEach((row, index) => row.parentNode || body.insertBefore(row, body.children[index] ?? null));

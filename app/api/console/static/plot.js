@@ -7,7 +7,9 @@ export function plot(label, points) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const [first, last] = [points[0], points.at(-1)];
   const share = (part, whole) => (whole ? part / whole : 0.5) * 100;
-  const spots = points.map(({ at, value }) => `${share(at - first.at, last.at - first.at)} ${share(high - value, high - low)}`);
+  const spots = points.map(
+    ({ at, value }) => `${share(at - first.at, last.at - first.at)} ${share(high - value, high - low)}`,
+  );
   const dot = ({ at, value }, index) =>
     svg("path", { class: "dot", d: `M${spots[index]}h0` }, svg("title", {}, `${value} at ${stamp(at)}`));
   const summary = `${count(points.length, "reading")} from ${low} to ${high}`;
@@ -15,7 +17,11 @@ export function plot(label, points) {
     "figure",
     { class: "panel plot" },
     h("figcaption", {}, h("code", {}, visible(label)), h("strong", {}, String(last.value))),
-    h("small", { class: "values" }, [...new Set([high, low])].map((value) => h("span", {}, String(value)))),
+    h(
+      "small",
+      { class: "values" },
+      [...new Set([high, low])].map((value) => h("span", {}, String(value))),
+    ),
     svg(
       "svg",
       { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": summary },

@@ -8,7 +8,12 @@ export function readingsOf(calls) {
   return calls
     .flatMap((call) => [...(own(call) || []), ...call.readings])
     .filter((reading) => !reading.error && reading.output !== null)
-    .map(({ device, output, at, ...rest }) => ({ device, label: labelOf(rest), output, at: new Date(at).getTime() }))
+    .map(({ device, output, at, ...rest }) => ({
+      device,
+      label: labelOf(rest),
+      output,
+      at: new Date(at).getTime(),
+    }))
     .sort((a, b) => a.at - b.at);
 }
 
@@ -16,7 +21,8 @@ export function readingsOf(calls) {
 export function seriesOf(readings) {
   const series = new Map();
   for (const { label, output, at } of readings) {
-    const members = isObject(output) && Object.entries(output).map(([name, value]) => [`${label}.${name}`, value]);
+    const members =
+      isObject(output) && Object.entries(output).map(([name, value]) => [`${label}.${name}`, value]);
     for (const [name, value] of members || [[label, output]]) {
       if (typeof value !== "number") continue;
       if (!series.has(name)) series.set(name, []);

@@ -7,7 +7,12 @@ import { plant, watch } from "./plant.js";
 
 export function reviewView(_, signal) {
   const unresolved = queue("Unresolved calls", "No call is unresolved.", () => plant.unresolved, signal);
-  const awaiting = queue("Waiting approvals", "No call is waiting for approval.", () => plant.awaiting, signal);
+  const awaiting = queue(
+    "Waiting approvals",
+    "No call is waiting for approval.",
+    () => plant.awaiting,
+    signal,
+  );
   const about = "Writes whose outcome is in doubt, and writes that wait for a decision.";
   return h(
     "div",
@@ -20,7 +25,12 @@ export function reviewView(_, signal) {
 // New calls join at the end, and a decided one keeps its room, so no other Approve slides under the pointer.
 function queue(title, whenEmpty, calls, signal) {
   const empty = h("p", { class: "panel empty" }, icon("ok"), whenEmpty);
-  const section = h("section", { class: "stack", "aria-label": title }, h("h2", { class: "label" }, title), empty);
+  const section = h(
+    "section",
+    { class: "stack", "aria-label": title },
+    h("h2", { class: "label" }, title),
+    empty,
+  );
   const seen = new Set();
   const holdRoom = new ResizeObserver((entries) => {
     for (const { target } of entries) {

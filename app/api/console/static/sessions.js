@@ -17,7 +17,10 @@ export function sessionsView(_, signal) {
     "div",
     { class: "page" },
     h("header", { class: "heading" }, h("div", { class: "what" }, h("h1", {}, "Sessions"), about), fresh),
-    pagedTable({ url: "sessions", headings: HEADINGS, cells, whenEmpty: "There are no sessions yet." }, signal),
+    pagedTable(
+      { url: "sessions", headings: HEADINGS, cells, whenEmpty: "There are no sessions yet." },
+      signal,
+    ),
   );
 }
 
@@ -31,13 +34,22 @@ function cells(session) {
     h("td", { class: "clipped lead wide" }, link(["chat", session.id], title)),
     h("td", {}, session.caller),
     h("td", {}, session.agent ?? session.model),
-    h("td", { class: "state" }, session.active_run_id ? badge("Run under way", "info", "clock") : "Idle"),
-    h("td", {}, h("div", { class: "buttons" }, h("a", { class: "button small", href: calls }, "Calls"), remove)),
+    h("td", { class: "state" }, session.active_run_id ? badge("Run unfinished", "info", "clock") : "Idle"),
+    h(
+      "td",
+      {},
+      h("div", { class: "buttons" }, h("a", { class: "button small", href: calls }, "Calls"), remove),
+    ),
   ];
 }
 
 function askToDelete(session, title) {
-  const body = h("p", {}, h("q", {}, title), " will be removed for good. Its tool calls stay in the audit log.");
+  const body = h(
+    "p",
+    {},
+    h("q", {}, title),
+    " will be removed for good. Its tool calls stay in the audit log.",
+  );
   ask({ title: "Delete this session?", body, verb: "Delete", style: "danger-solid" }, () =>
     request("DELETE", path`sessions/${session.id}`).finally(poke),
   );

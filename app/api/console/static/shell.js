@@ -24,7 +24,12 @@ export function shell(main) {
 }
 
 export function brand() {
-  return h("div", { class: "brand" }, h("img", { src: "console/logo.svg", alt: "" }), h("span", {}, "devicegate"));
+  return h(
+    "div",
+    { class: "brand" },
+    h("img", { src: "console/logo.svg", alt: "" }),
+    h("span", {}, "devicegate"),
+  );
 }
 
 export function markPlace(name) {
@@ -42,7 +47,13 @@ function navigation() {
     document.title = waiting ? `(${waiting}) devicegate` : "devicegate";
   });
   const place = ([name, label, symbol]) =>
-    h("a", { href: href(name), "data-place": name }, icon(symbol), h("span", {}, label), name === "review" && tally);
+    h(
+      "a",
+      { href: href(name), "data-place": name },
+      icon(symbol),
+      h("span", {}, label),
+      name === "review" && tally,
+    );
   const docs = h("a", { href: "docs", class: "docs" }, icon("book"), h("span", {}, "API docs"));
   return h("nav", { class: "rail", "aria-label": "Views" }, PLACES.map(place), docs);
 }
@@ -63,7 +74,9 @@ function account() {
 
 function switchTheme() {
   const { dataset } = document.documentElement;
-  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = dataset.theme
+    ? dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem("devicegate.theme", dataset.theme);
 }
@@ -89,7 +102,9 @@ function strip() {
 }
 
 function subjects([newest, ...others]) {
-  return [newest.name, newest.device && `on ${newest.device}`, others.length && "and more"].filter(Boolean).join(" ");
+  return [newest.name, newest.device && `on ${newest.device}`, others.length && "and more"]
+    .filter(Boolean)
+    .join(" ");
 }
 
 function notices() {
@@ -98,10 +113,24 @@ function notices() {
   const since = heardAt ? `Out of date since ${when(heardAt)}` : "State unknown";
   const found = [
     trouble && ["offline", "ban", since, trouble],
-    unresolved.length && ["alarm", "alert", count(unresolved.length, "unresolved call"), subjects(unresolved), "review"],
-    awaiting.length && ["caution", "clock", `${count(awaiting.length, "approval")} waiting`, subjects(awaiting), "review"],
+    unresolved.length && [
+      "alarm",
+      "alert",
+      count(unresolved.length, "unresolved call"),
+      subjects(unresolved),
+      "review",
+    ],
+    awaiting.length && [
+      "caution",
+      "clock",
+      `${count(awaiting.length, "approval")} waiting`,
+      subjects(awaiting),
+      "review",
+    ],
     frozen && ["frozen", "lock", "Writes are frozen", "Reads and halts go on"],
     devices && ["frozen", "lock", `${count(devices, "device")} frozen`, null, "devices"],
   ].filter(Boolean);
-  return found.length ? found : [["calm", "ok", "Writes are enabled", "Nothing that this key can see needs attention"]];
+  return found.length
+    ? found
+    : [["calm", "ok", "Writes are enabled", "Nothing that this key can see needs attention"]];
 }

@@ -43,8 +43,18 @@ export function toolForm(tool, device) {
     h("div", { class: "what" }, h("h3", {}, tool.name), h("small", {}, tool.description)),
     h("div", { class: "badges" }, traits(tool)),
   );
-  const controls = h("div", { class: "controls" }, fields.elements, h("div", { class: "buttons" }, buttons(tool)));
-  return h("div", { class: "panel tool" }, form({ "aria-label": tool.name }, submit, header, controls), result);
+  const controls = h(
+    "div",
+    { class: "controls" },
+    fields.elements,
+    h("div", { class: "buttons" }, buttons(tool)),
+  );
+  return h(
+    "div",
+    { class: "panel tool" },
+    form({ "aria-label": tool.name }, submit, header, controls),
+    result,
+  );
 }
 
 function traits(tool) {
@@ -58,7 +68,11 @@ function traits(tool) {
 function buttons(tool) {
   if (tool.access === "read") return h("button", { value: "live" }, "Read");
   return [
-    h("button", { value: "live", class: tool.halt ? "danger-solid" : "primary" }, tool.halt ? "Halt" : "Send"),
+    h(
+      "button",
+      { value: "live", class: tool.halt ? "danger-solid" : "primary" },
+      tool.halt ? "Halt" : "Send",
+    ),
     h("button", { value: "dry_run", title: "Check it and list its requests, sending none" }, "Dry run"),
   ];
 }
