@@ -81,13 +81,10 @@ def _function_of(frame: FrameType, entered: Callable[..., Any]) -> FunctionType:
     if code.co_name.startswith("<"):
         raise ValueError("call emulate() from a `def`, not from a lambda or a comprehension")
     for candidate in _likely_functions(frame, entered):
-        if inspect.ismethod(candidate) or isinstance(candidate, staticmethod | classmethod):
-            candidate = candidate.__func__
-        if inspect.isfunction(candidate):
-            candidate = inspect.unwrap(candidate, stop=lambda each: getattr(each, "__code__", None) is code)
-            if inspect.isfunction(candidate) and candidate.__code__ is code:
-                return candidate
-    # Slow, so last: for a function that only a decorator or a task holds.
+        for layer in _layers(candidate):
+            if inspect.isfunction(layer) and layer.__code__ is code:
+                return layer
+    # Slow, and blind to what `gc.freeze()` set aside: it is for an inner function that runs as a task.
     found = [each for each in gc.get_referrers(code) if inspect.isfunction(each)]
     if not found or any(each.__annotations__ != found[0].__annotations__ for each in found):
         raise ValueError(f"the return type of {code.co_name} cannot be found; define it as a plain method")
@@ -103,3 +100,16 @@ def _likely_functions(frame: FrameType, entered: Callable[..., Any]) -> Iterator
     yield named
     if frame.f_back:
         yield from list(frame.f_back.f_locals.values())
+
+
+def _layers(candidate: Any) -> Iterator[Any]:
+    """It, and whatever it may be a decorator, a method or a property of."""
+    pending, seen = [candidate], set()
+    for each in pending:
+        is_wrapper = callable(each) or hasattr(type(each), "__get__")
+        if is_wrapper and id(each) not in seen and not isinstance(each, type):
+            seen.add(id(each))
+            yield each
+            holders = (each.__closure__ or ()) if inspect.isfunction(each) else [each]
+            for held in gc.get_referents(*holders):
+                pending += held.values() if type(held) is dict else [held]

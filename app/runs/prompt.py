@@ -12,9 +12,12 @@ async def system_prompt(turn: Turn) -> str:
     journal, prompt = turn.live.journal, turn.services.config.system_prompt
 
     async def read(name: str, device: str | None, arguments: JsonObject) -> Json:
+        tool = turn.scope.registry.tools.get(name)
+        if device is None and tool and tool.devices and not tool.fleet:
+            device = tool.devices[0]
         # Once per run, also across a wait or an adoption.
         for reading in journal.run.readings:
-            if (reading.name, reading.arguments) == (name, arguments) and device in (None, reading.device):
+            if (reading.name, reading.device, reading.arguments) == (name, device, arguments):
                 break
         else:
             reading = await turn.services.guard.read_for_prompt(journal, turn.scope, name, device, arguments)

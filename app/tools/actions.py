@@ -56,7 +56,11 @@ def start_apart(call: partial[Any]) -> asyncio.Task[Any]:
     async def work() -> Any:
         with _ordinary_exceptions():
             result = call() if inspect.iscoroutinefunction(call.func) else await _in_thread(call)
-            return await result if inspect.isawaitable(result) else result
+            result = await result if inspect.isawaitable(result) else result
+            if inspect.iscoroutine(result):
+                result.close()
+                raise TypeError("the function returned a coroutine: an `await` is missing")
+            return result
 
     task = asyncio.create_task(work())
     _started.add(task)

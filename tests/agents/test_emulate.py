@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -67,6 +68,13 @@ def test_a_result_has_the_annotated_type_however_the_function_is_defined(sim, ag
         def hidden(function):
             return lambda *args: functools.partial(function)(*args)
 
+        class Counted:
+            def __init__(self, function): self.function = function
+            def __call__(self): return functools.partial(self.function)()
+
+        @Counted
+        def count() -> set[int]: return emulate()
+
         class Base:
             def is_question(self) -> bool: return emulate()
 
@@ -77,6 +85,7 @@ def test_a_result_has_the_annotated_type_however_the_function_is_defined(sim, ag
             def pair(self) -> tuple[int, float]: return emulate()
             @hidden
             def day(self) -> datetime.date: return emulate()
+            @functools.cached_property
             def anything(self): return emulate()
 
             def handle(self, text):
@@ -84,13 +93,17 @@ def test_a_result_has_the_annotated_type_however_the_function_is_defined(sim, ag
                     def choose() -> kind: return emulate()
                     return choose()
                 seen.extend([self.is_question(), self.plan()[0].day.year, self.pair(), self.day().year])
-                seen.extend([self.anything(), pick(set[int]), pick(None)])
+                seen.extend([self.anything, count(), pick(set[int]), pick(None)])
     """)
-    answers = [False, [{"day": "2026-01-02"}], [1, 2.5], "2027-01-01", {"a": [None]}, [4], None]
+    answers = [False, [{"day": "2026-01-02"}], [1, 2.5], "2027-01-01", {"a": [None]}, [3], [4], None]
     sim.model.script(*map(result, answers))
-    run = ask(gateway)
+    gc.freeze()  # as `serve` does, which hides these functions from a search of the heap
+    try:
+        run = ask(gateway)
+    finally:
+        gc.unfreeze()
     assert (run["status"], run["content"]) == ("completed", None)
-    assert gateway.module.seen == [False, 2026, (1, 2.5), 2027, {"a": [None]}, {4}, None]
+    assert gateway.module.seen == [False, 2026, (1, 2.5), 2027, {"a": [None]}, {3}, {4}, None]
     assert "is question" in sim.model.requests[0].system
 
 

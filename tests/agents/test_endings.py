@@ -58,6 +58,7 @@ def test_a_fault_in_the_body_is_an_agent_error_that_names_it(agent):
             return emulate()
         def out_of_range():
             tool("set_led")(num=-1)
+        async def forgets(): return emulate_async()
         def fine(): return "fine"
         def handle(text): return globals()[text]()
     """)
@@ -67,6 +68,7 @@ def test_a_fault_in_the_body_is_an_agent_error_that_names_it(agent):
         "exits": "SystemExit(3)",
         "cancels": "CancelledError",
         "blocks": "await emulate_async()",
+        "forgets": "an `await` is missing",
         "in_lambda": "not from a lambda",
         "odd_result": "the return type of odd_result cannot be described as JSON",
         "odd_tool": "the local function wait cannot be a tool",
@@ -249,3 +251,10 @@ def test_a_replica_that_shuts_down_finishes_an_agents_run(sim, agent):
     leaving.module.release.set()
     stopped.result()
     assert (agent(source).ended(run)["content"], sim.led.number) == ("done", 5)
+
+
+def test_a_body_that_outlasts_the_drain_is_interrupted(agent):
+    leaving = agent(HANGING, drain_seconds=0.1)
+    run = leaving.say("sync", leaving.session(agent="a"), wait_seconds=0)
+    leaving.stop()
+    assert code_of(agent(HANGING).ended(run)) == "interrupted"

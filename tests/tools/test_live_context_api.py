@@ -1,7 +1,7 @@
 import re
 from datetime import datetime
 
-from app.simulator import Call
+from app.simulator import Call, Pump
 from tests.harness import KEYS
 
 PROMPT = {"system_prompt": "LED {{ read('get_led') }}, PLC {{ read('get_plc_outputs') }}."}
@@ -79,3 +79,16 @@ def test_an_agents_steps_share_one_reading(sim, start, tmp_path):
     assert len(gateway.say("Go.", gateway.session(agent="twice"))["readings"]) == 2
     assert [request.system.startswith("LED 3999") for request in sim.model.requests] == [True, True]
     assert len(sim.requests("led")) == 1
+
+
+def test_one_device_of_a_fleet_never_stands_in_for_another(sim, start):
+    sim.add("one", Pump())
+    sim.add("two", Pump()).lid = "open"
+    fleet = """
+    system_prompt: "{{ read('get_lid', device='one') }} {{ read('get_lid', 'two') }} {{ read('get_lid') }}"
+    types: {pump: {tools: {get_lid: {access: read, requests: [{path: /lid}]}}}}
+    devices:
+      one: {url: $SIM/deviceshifu-one, type: pump}
+      two: {url: $SIM/deviceshifu-two, type: pump}
+    """
+    assert shown(sim, start(fleet))[0] == "closed open unavailable"
