@@ -36,7 +36,8 @@ class Journal:
         self,
         db: Database,
         claim: Claim,
-        lease_until: float,
+        claimed_at: float,
+        lease_seconds: float,
         on_commit: Callable[[Sequence[ToolCall]], None],
     ) -> None:
         self.claim = claim
@@ -45,7 +46,7 @@ class Journal:
         self.committed = Report(claim.run, ())
         self.knows_calls = False  # until `take_up`
         self.deadline = time.monotonic() + claim.seconds_left
-        self.lease_until = lease_until  # by our clock, and never later than the database has it
+        self.lease_until = claimed_at + lease_seconds  # by our clock; never later than the database has it
         self.outside_seconds = 0.0  # spent on models and devices
         self.last_reply: Reply | None = None  # whole, for the raw proxy
 
@@ -63,12 +64,14 @@ class Journal:
         self._holders: set[str] = set()
 
         self._db = db
+        self._lease_seconds = lease_seconds
         self._on_commit = on_commit
         self._version = 0
         self._committing = asyncio.Lock()
         self._woken = asyncio.Event()
         self._interruptions: set[asyncio.Timeout] = set()
         self._background: set[asyncio.Task[Any]] = set()
+        self._asking: asyncio.Task[None] | None = None
 
     # What is to be committed
 
@@ -105,6 +108,8 @@ class Journal:
             change = self._gather(gate, call, pause)
             try:
                 receipt = await commits.commit(self._db, change)
+                if call and not (pause or receipt.refusal or await self._holds_lease()):
+                    receipt = Receipt(Refusal.LOST)  # it was acknowledged too late to be acted on
             except BaseException:
                 if call:  # the commit may have landed, so the next one must put the record back
                     self.record(self.calls[call.id])
@@ -204,8 +209,10 @@ class Journal:
 
     async def confirm_owner(self) -> None:
         """Raise `Lost` if the run is known to be adopted. Asks, briefly, only once the lease has run out."""
-        if not self.lost and time.monotonic() >= self.lease_until:
-            await asyncio.wait([self.in_background(self._ask_owner())], timeout=_OWNER_CHECK_SECONDS)
+        unanswered = self._asking and not self._asking.done()  # then a second wait would only delay an "off"
+        if not (self.lost or unanswered) and time.monotonic() >= self.lease_until:
+            self._asking = self.in_background(self._ask_owner())
+            await asyncio.wait([self._asking], timeout=_OWNER_CHECK_SECONDS)
         if self.lost:
             raise Lost
 
@@ -237,5 +244,13 @@ class Journal:
 
     async def _ask_owner(self) -> None:
         with suppress(Unavailable):
-            owners = await runs.owners_of(self._db, [self.run.id])
-            self.signal(lost=owners.get(self.run.id) != self.claim.owner)
+            self.signal(lost=not await self._holds_lease())
+
+    async def _holds_lease(self) -> bool:
+        """Renews a lease that has run out, unless the run was adopted. Raises `Unavailable`."""
+        asked_at = time.monotonic()
+        if asked_at >= self.lease_until:
+            if not await runs.keep_lease(self._db, self.claim, self._lease_seconds):
+                return False
+            self.lease_until = asked_at + self._lease_seconds
+        return True

@@ -6,8 +6,8 @@ import time
 
 from app.domain.errors import Unavailable
 from app.runs.runner import Runner
-from app.runs.services import Services
 from app.store import runs
+from app.store.database import Database, cause_of
 from app.telemetry.logs import log
 
 _MAX_TICK_SECONDS = 0.25
@@ -15,37 +15,41 @@ _ADOPTIONS_PER_TICK = 100
 
 
 class Leases:
-    def __init__(self, services: Services, runner: Runner) -> None:
-        self._db = services.db
-        self._lease_seconds = services.settings.lease_seconds
+    def __init__(self, db: Database, lease_seconds: float, runner: Runner) -> None:
+        self._db = db
+        self._lease_seconds = lease_seconds
         self._runner = runner
-        self._in_touch_since: float | None = None
+        self._in_touch_since: float | None = time.monotonic()
         self._heard_at = 0.0
 
     async def keep(self) -> None:
         while True:
             try:
                 await self._tick()
-            except Unavailable:
+            except Unavailable as outage:
                 if self._in_touch_since is not None:
-                    log("database.unavailable", logging.WARNING)
+                    log("database.unavailable", logging.WARNING, cause=cause_of(outage.__cause__))
                 self._in_touch_since = None
             except Exception as error:
                 log("leases.broke", logging.ERROR, error=error)
             await asyncio.sleep(min(_MAX_TICK_SECONDS, self._lease_seconds / 8))
 
     async def _tick(self) -> None:
+        await self._renew()
         for id in await runs.cancel_requests(self._db):
             if live := self._runner.live.get(id):
                 live.journal.signal(cancelled=True)
-        await self._renew()
+        await self._runner.disown_unacknowledged(self._db)
+        await self._adopt()
+
+    async def _adopt(self) -> None:
+        orphans = await runs.orphans(self._db, _ADOPTIONS_PER_TICK)
+        # Judged after the look, which may itself have sat out an outage.
         from_the_silent = self._seconds_in_touch() >= self._lease_seconds
-        if (room := self._runner.room) > 0:
+        ids = [id for id, silent in orphans.items() if from_the_silent or not silent]
+        if ids := [id for id in ids if id not in self._runner.live][: max(0, self._runner.room)]:
             asked_at = time.monotonic()
-            limit = min(room, _ADOPTIONS_PER_TICK)
-            for claim in await runs.adopt(
-                self._db, self._lease_seconds, limit, from_the_silent=from_the_silent
-            ):
+            for claim in await runs.adopt(self._db, ids, self._lease_seconds):
                 log("run.adopted", run_id=claim.run.id)
                 self._runner.resume(claim, asked_at)
 
@@ -55,6 +59,8 @@ class Leases:
         Until that is a whole lease, a silent replica may be alive and merely cut off, as we were.
         """
         now = time.monotonic()
+        if self._in_touch_since is None:
+            log("database.available")
         if self._in_touch_since is None or now - self._heard_at > self._lease_seconds / 2:
             self._in_touch_since = now
         self._heard_at = now

@@ -13,8 +13,10 @@ from app.tools.registry import Registry
 
 
 class LiveRun:
-    def __init__(self, db: Database, registry: Registry, claim: Claim, lease_until: float) -> None:
-        self.journal = Journal(db, claim, lease_until, self._committed)
+    def __init__(
+        self, db: Database, registry: Registry, claim: Claim, claimed_at: float, lease_seconds: float
+    ) -> None:
+        self.journal = Journal(db, claim, claimed_at, lease_seconds, self._committed)
         self.texts: dict[str, str] = {}  # the model's text so far, by message id
         self.streams = False  # someone wants the text as it arrives
         self.done = asyncio.Event()

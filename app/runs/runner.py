@@ -16,11 +16,11 @@ from app.runs.live import LiveRun
 from app.runs.services import Services
 from app.store import commits, runs
 from app.store.changes import Claim, Idempotency, Opening, Upload
+from app.store.database import Database
 from app.telemetry import metrics
 from app.telemetry.logs import log
 
-# After the drain's time is up, waits are cut; this is for the `finally` requests that follow.
-_LAST_SECONDS = 10
+_RECORDING_SECONDS = 5
 
 
 class Runner:
@@ -29,6 +29,8 @@ class Runner:
         self.draining = False
         self._services = services
         self._opening = 0
+        self._unacknowledged: dict[str, bool] = {}  # by owner: whether the request had an idempotency key
+        self._drain_ends_at = 0.0
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -60,11 +62,26 @@ class Runner:
         self._opening += 1
         try:
             began_at = await commits.open_run(self._services.db, opening)
+        except Unavailable:
+            if len(self._unacknowledged) < settings.max_runs:  # only an outage's first can have landed
+                self._unacknowledged[owner] = key is not None
+            raise
         finally:
             self._opening -= 1
         live = self._live_run(Claim(run, owner, began_at, settings.max_run_seconds), asked_at)
         live.journal.take_up(calls)
         return live
+
+    async def disown_unacknowledged(self, db: Database) -> None:
+        """A run may have been stored although its caller was told 503. Raises `Unavailable`.
+
+        With a key it goes on, for the retry to find. With none it is cancelled: a retry would do it twice.
+        """
+        for keyed in set(self._unacknowledged.values()):
+            owners = [owner for owner, had_key in self._unacknowledged.items() if had_key is keyed]
+            await runs.hand_over(db, owners, cancelled=not keyed)
+            for owner in owners:
+                del self._unacknowledged[owner]
 
     def resume(self, claim: Claim, asked_at: float) -> None:
         """Go on with a stored run. `asked_at` is a time from before it was claimed."""
@@ -88,12 +105,19 @@ class Runner:
         self.draining = True
         for live in self.live.values():
             live.journal.signal(leaving=True)
-        asyncio.get_running_loop().call_later(self._services.settings.drain_seconds, self._expire_all)
+        seconds = self._services.settings.drain_seconds
+        log("gateway.draining", runs=len(self.live))
+        asyncio.get_running_loop().call_later(seconds, self._expire_all)
+        # Waits are cut by then. A request may still be under way, and its `finally` to come.
+        longest = max((tool.timeout_seconds for tool in self._services.registry.tools.values()), default=0)
+        self._drain_ends_at = time.monotonic() + seconds + 2 * longest + _RECORDING_SECONDS
 
     async def drain(self) -> None:
         self.begin_drain()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=self._services.settings.drain_seconds + _LAST_SECONDS)
+        while self._tasks and (seconds := self._drain_ends_at - time.monotonic()) > 0:
+            await asyncio.wait(self._tasks, timeout=seconds)
+        for id in self.live:
+            log("run.abandoned", logging.WARNING, run_id=id)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -105,7 +129,7 @@ class Runner:
 
     def _live_run(self, claim: Claim, asked_at: float) -> LiveRun:
         services = self._services
-        return LiveRun(services.db, services.registry, claim, asked_at + services.settings.lease_seconds)
+        return LiveRun(services.db, services.registry, claim, asked_at, services.settings.lease_seconds)
 
     async def _own(self, live: LiveRun, footing: Footing | None) -> None:
         journal, id = live.journal, live.journal.run.id
@@ -116,13 +140,13 @@ class Runner:
         except Leaving:
             with suppress(Lost, Unavailable):  # then its lease runs out instead
                 await journal.commit()
-                await runs.hand_over(self._services.db, journal.claim)
+                await runs.hand_over(self._services.db, [journal.claim.owner])
                 log("run.handed_over", run_id=id)
         except Exception as error:
             # A fault of ours is treated as a crash: whoever adopts the run accounts for its calls.
             log("run.broke", logging.ERROR, error=error, run_id=id)
             with suppress(Unavailable):
-                await runs.hand_over(self._services.db, journal.claim, to_be_ended=True)
+                await runs.hand_over(self._services.db, [journal.claim.owner], expired=True)
         finally:
             if self.live.get(id) is live:
                 del self.live[id]

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from copy import copy
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -61,21 +63,25 @@ class Database:
         url = settings.database_url.get_secret_value().strip()
         self._timeout_seconds = settings.database_timeout_seconds
         self._connect_options: dict[str, Any] = {}
+        self._timed_out_at = 0.0
         self.file: Path | None = None
         self.ready = False  # set once migrated
 
         if found := re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?://(.*)", url):
             self._connect_options["dsn"] = f"postgresql://{found[1]}"
-            self.engine = self._postgres_engine(settings.database_pool_size)
+            self._use(self._postgres_engine(settings.database_pool_size))
         elif found := re.fullmatch(r"sqlite(?:\+\w+)?:///(.+)", url):
             self.file = Path(found[1])
-            self.engine = self._sqlite_engine(self.file)
+            self._use(self._sqlite_engine(self.file))
         else:
             raise DatabaseError(
                 "DEVICEGATE_DATABASE_URL must start with postgresql://, postgres:// or sqlite:///"
             )
         self.is_postgres = self.file is None
-        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    def _use(self, engine: AsyncEngine) -> None:
+        self.engine = engine
+        self._autocommit = engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def _postgres_engine(self, pool_size: int) -> AsyncEngine:
         engine = create_async_engine(
@@ -88,13 +94,19 @@ class Database:
         )
 
         @event.listens_for(engine.sync_engine, "do_connect")
-        def add_options(_dialect: Any, _record: Any, _arguments: Any, options: dict[str, Any]) -> None:
+        def add_options(_dialect: Any, record: Any, _arguments: Any, options: dict[str, Any]) -> None:
+            record.info["opened_at"] = time.monotonic()
             options.update(self._connect_options)
 
         @event.listens_for(engine.sync_engine, "checkout")
-        def replace_if_closed(connection: Any, _record: Any, _proxy: Any) -> None:
-            if connection.driver_connection.is_closed():
+        def replace_if_dead(connection: Any, record: Any, _proxy: Any) -> None:
+            # After a failover the old connections are mute, and each would cost a timeout of its own.
+            if connection.driver_connection.is_closed() or record.info["opened_at"] < self._timed_out_at:
                 raise exc.DisconnectionError
+
+        @event.listens_for(engine.sync_engine, "invalidate")
+        def hang_up(connection: Any, _record: Any, _error: Any) -> None:
+            connection.driver_connection.terminate()  # a polite close would wait for a mute server
 
         return engine
 
@@ -121,7 +133,7 @@ class Database:
                 async with self.engine.connect():
                     pass
         except (ValueError, *_DRIVER_ERRORS) as error:
-            raise DatabaseError(f"Cannot open the database: {_cause(error)}") from error
+            raise DatabaseError(f"Cannot open the database: {cause_of(error)}") from error
 
     async def _adapt_to_pooler(self) -> None:
         """PgBouncer makes up the process id that it announces, and loses named statements."""
@@ -141,6 +153,19 @@ class Database:
 
     async def close(self) -> None:
         await self.engine.dispose()
+
+    @asynccontextmanager
+    async def reserved(self) -> AsyncIterator["Database"]:
+        """The same database over a connection of its own, for work that must not queue behind the rest."""
+        if not self.is_postgres:
+            yield self
+            return
+        own = copy(self)
+        own._use(own._postgres_engine(pool_size=1))
+        try:
+            yield own
+        finally:
+            await own.close()
 
     def clock(self, plus_seconds: float = 0) -> ColumnElement[datetime]:
         """The one clock that all replicas share. SQLite has one process, so its clock is ours."""
@@ -191,12 +216,20 @@ class Database:
     async def _guarded(self, *, starting: bool = False) -> AsyncIterator[None]:
         if not (self.ready or starting):
             raise _unavailable()
-        try:
+        with self.translated(starting=starting):
             async with asyncio.timeout(self._timeout_seconds):
                 yield
+
+    @contextmanager
+    def translated(self, *, starting: bool = False) -> Iterator[None]:
+        """Raises `Unavailable` or `Duplicate` in place of the drivers' errors that mean those."""
+        try:
+            yield
         except (exc.IntegrityError, asyncpg.IntegrityConstraintViolationError) as error:
             raise Duplicate from error
         except _DRIVER_ERRORS as error:
+            if isinstance(error, TimeoutError):
+                self._timed_out_at = time.monotonic()
             if self._will_pass(error, starting):
                 raise _unavailable() from error
             raise
@@ -205,8 +238,8 @@ class Database:
         if not self.is_postgres:
             return not starting and isinstance(error, OSError | exc.OperationalError | exc.TimeoutError)
         state = getattr(getattr(error, "orig", error), "sqlstate", None)
-        if state is None:
-            return not isinstance(error, ValueError)
+        if state is None:  # a certificate that does not verify is both of these
+            return not isinstance(error, ValueError) or (not starting and isinstance(error, OSError))
         # A login that worked before and is refused now is an outage too.
         return bool(state.startswith(_PASSING_STATES) or (not starting and state.startswith(("28", "3D"))))
 
@@ -218,5 +251,6 @@ def _unavailable() -> Unavailable:
     )
 
 
-def _cause(error: Exception) -> object:
-    return getattr(error, "orig", error)
+def cause_of(error: BaseException | None) -> str:
+    """What the driver said, without the statement."""
+    return str(getattr(error, "orig", error)) or "no answer"

@@ -57,6 +57,12 @@ async def renew(db: Database, owners: Collection[str], lease_seconds: float) -> 
     return {row["owner"] for row in await db.rows(renewal.returning(runs.c.owner))}
 
 
+async def keep_lease(db: Database, claim: Claim, lease_seconds: float) -> bool:
+    """Extend one lease, unless its run was adopted."""
+    ours = update(runs).where(runs.c.id == claim.run.id, runs.c.owner == claim.owner, _running)
+    return bool(await db.rows(ours.values(lease_until=db.clock(lease_seconds)).returning(runs.c.id)))
+
+
 async def owners_of(db: Database, ids: Collection[str]) -> Mapping[str, str | None]:
     rows = await db.rows(select(runs.c.id, runs.c.owner).where(runs.c.id.in_(ids)))
     return {row["id"]: row["owner"] for row in rows}
@@ -66,26 +72,39 @@ async def cancel_requests(db: Database) -> list[str]:
     return [row["id"] for row in await db.rows(select(runs.c.id).where(_running, runs.c.cancel_requested))]
 
 
-async def hand_over(db: Database, claim: Claim, *, to_be_ended: bool = False) -> None:
-    """Give a run up, so that any replica may adopt it at once."""
-    ours = (runs.c.id == claim.run.id) & (runs.c.owner == claim.owner) & _running
-    deadline_at = db.clock() if to_be_ended else runs.c.deadline_at
+async def hand_over(
+    db: Database, owners: Collection[str], *, cancelled: bool = False, expired: bool = False
+) -> None:
+    """Give these owners' runs up, so that any replica may adopt them at once, perhaps only to end them."""
     await db.rows(
-        update(runs).where(ours).values(owner=None, lease_until=db.clock(), deadline_at=deadline_at)
+        update(runs)
+        .where(_running, runs.c.owner.in_(owners))
+        .values(
+            owner=None,
+            lease_until=db.clock(),
+            deadline_at=db.clock() if expired else runs.c.deadline_at,
+            cancel_requested=True if cancelled else runs.c.cancel_requested,
+        )
     )
 
 
-async def adopt(db: Database, lease_seconds: float, limit: int, *, from_the_silent: bool) -> list[Claim]:
-    """Claim runs that were handed over or whose wait expired, and if asked, those whose lease ran out."""
-    due: ColumnElement[bool] = _unfinished & (runs.c.lease_until <= db.clock())
-    if not from_the_silent:
-        due &= runs.c.owner.is_(None) | (runs.c.status == RunStatus.WAITING)
-    if not await db.rows(select(runs.c.id).where(due).limit(1)):
-        return []
+async def orphans(db: Database, limit: int) -> Mapping[str, bool]:
+    """Runs that nobody holds, by id: True if the owner fell silent, False if handed over or done waiting."""
+    silent = (runs.c.owner.is_not(None) & (runs.c.status == RunStatus.RUNNING)).label("silent")
+    rows = await db.rows(select(runs.c.id, silent).where(_orphaned(db)).order_by(silent).limit(limit))
+    return {row["id"]: row["silent"] for row in rows}
+
+
+async def adopt(db: Database, ids: Collection[str], lease_seconds: float) -> list[Claim]:
+    """Claim those of these runs that are still orphans."""
     async with db.transaction() as connection:
-        query = select(runs, db.clock().label("now")).where(due).limit(limit)
+        query = select(runs, db.clock().label("now")).where(runs.c.id.in_(ids), _orphaned(db))
         rows = await connection.execute(query.with_for_update(skip_locked=True, key_share=True, of=runs))
         return [await _claim(connection, row, lease_seconds) for row in rows.mappings().all()]
+
+
+def _orphaned(db: Database) -> ColumnElement[bool]:
+    return _unfinished & (runs.c.lease_until <= db.clock())
 
 
 async def request_cancel(db: Database, id: str, lease_seconds: float) -> Claim | None:
