@@ -80,7 +80,9 @@ def test_the_demo_keeps_serving_what_it_prints_and_leaves_nothing_behind(tmp_pat
         output = read_until(process, "Ctrl-C")
         assert "I was sent no picture" in output
         url, body = re.search(r"curl (\S+).* -d '(.*?)'", output, re.DOTALL).groups()
-        assert httpx.post(url, json=json.loads(body), trust_env=False, timeout=60).json()["effect"] == "applied"
+        assert (
+            httpx.post(url, json=json.loads(body), trust_env=False, timeout=60).json()["effect"] == "applied"
+        )
         assert list(tmp_path.iterdir())
         process.send_signal(signal.SIGINT)
         assert (process.stdout.read(), process.wait()) == ("", 0)
@@ -98,7 +100,11 @@ def test_the_demo_fails_when_a_model_only_claims_success_and_its_text_stays_text
 
 
 def test_the_demo_reaches_an_azure_deployment(sim):
-    azure = {"AZURE_OPENAI_ENDPOINT": sim.url, "AZURE_OPENAI_API_KEY": "k", "OPENAI_API_VERSION": "2024-10-21"}
+    azure = {
+        "AZURE_OPENAI_ENDPOINT": sim.url,
+        "AZURE_OPENAI_API_KEY": "k",
+        "OPENAI_API_VERSION": "2024-10-21",
+    }
     status, output = run("demo", "--once", "--model", "plant", **azure)
     assert status == 0, output
     assert {request.path for request in sim.model.requests} == {"/openai/deployments/plant/chat/completions"}
