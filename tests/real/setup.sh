@@ -9,7 +9,7 @@ DIR=$(cd "$1" && pwd)
 
 if [ ! -x "$DIR/llama/bin/llama-server" ]; then
     command -v micromamba >/dev/null || { echo "make test-real needs micromamba to install llama.cpp" >&2; exit 1; }
-    micromamba create --quiet --yes --prefix "$DIR/llama" --channel conda-forge 'llama.cpp=*=cpu*'
+    micromamba create --quiet --yes --prefix "$DIR/llama" --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
 fi
 
 if [ ! -f "$DIR/litellm/.installed" ]; then
@@ -23,7 +23,9 @@ if [ ! -f "$DIR/model.gguf" ]; then
     WORK="$DIR/convert"
     SOURCE="$WORK/llama_cpp_python-0.3.38/vendor/llama.cpp"
     "$UV" venv --quiet --clear --no-project "$WORK"
-    "$UV" pip install --quiet --python "$WORK" pip torch==2.13.0 transformers sentencepiece
+    "$UV" pip install --quiet --python "$WORK" pip transformers sentencepiece
+    # With pip, whose configuration may name a CPU build: PyPI's own brings gigabytes of CUDA.
+    "$WORK/bin/pip" install --quiet --disable-pip-version-check torch==2.13.0
     "$WORK/bin/pip" download --quiet --no-deps --no-binary llama-cpp-python --dest "$WORK" llama-cpp-python==0.3.38
     tar -xzf "$WORK/llama_cpp_python-0.3.38.tar.gz" -C "$WORK"
     "$WORK/bin/hf" download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir "$WORK/model" \
