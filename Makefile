@@ -1,15 +1,19 @@
 # Needs only Python 3.11+ and make. uv is installed into .cache unless it is on the PATH.
 PYTHON ?= python3
-UV := $(or $(shell command -v uv),.cache/uv/bin/uv)
+UV := $(or $(shell command -v uv),$(CURDIR)/.cache/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test test-browser lint test-cluster
+.PHONY: demo test test-browser lint test-cluster test-install bench
 
 demo: .venv/.synced
 	$(BIN)/devicegate demo $(ARGS)
 
 test: .venv/.synced
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Installs a built wheel, and the last commit by its git URL, each into a new environment.
+test-install: .venv/.synced
+	UV=$(UV) $(BIN)/pytest -m install tests/install $(ARGS)
 
 # Needs Chromium on the PATH.
 test-browser: .venv/.synced
@@ -39,6 +43,6 @@ lint: .venv/.synced
 	$(UV) sync --locked --quiet --python $(PYTHON)
 	@touch $@
 
-.cache/uv/bin/uv:
+$(CURDIR)/.cache/uv/bin/uv:
 	$(PYTHON) -m venv .cache/uv
 	.cache/uv/bin/pip install --quiet --disable-pip-version-check uv
