@@ -17,7 +17,7 @@ _logger = logging.getLogger("app")
 def log(event: str, level: int = logging.INFO, *, error: BaseException | None = None, **fields: Json) -> None:
     if _logger.isEnabledFor(level):
         # Made by hand, to skip the walk up the stack that `Logger.log` does for each line.
-        exc_info = error and (type(error), error, error.__traceback__)
+        exc_info = None if error is None else (type(error), error, error.__traceback__)
         _logger.handle(_logger.makeRecord("app", level, "", 0, event, (), exc_info, extra={"fields": fields}))
 
 

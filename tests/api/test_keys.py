@@ -49,7 +49,8 @@ def test_what_a_key_may_not_read_is_not_found(start, store):
         f"/attachments/{call['attachments'][0]['id']}",
     ]
 
-    for name, status in dict(operator=200, auditor=200, admin=200, neighbour=404, approver=404).items():
+    statuses = {"operator": 200, "auditor": 200, "admin": 200, "neighbour": 404, "approver": 404}
+    for name, status in statuses.items():
         client = gateway.key(name)
         assert [client.get(path).status_code for path in paths] == [status] * len(paths), name
         assert len(client.every("/sessions")) == len(client.calls()) == (status == 200), name
