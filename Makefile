@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),$(CURDIR)/.cache/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test test-browser lint test-cluster test-install bench
+.PHONY: demo test test-real test-browser lint test-cluster test-install bench
 
 demo: .venv/.synced
 	$(BIN)/devicegate demo $(ARGS)
@@ -14,6 +14,11 @@ test: .venv/.synced
 # Installs a built wheel, and the last commit by its git URL, each into a new environment.
 test-install: .venv/.synced
 	UV=$(UV) $(BIN)/pytest -m install tests/install $(ARGS)
+
+# Installs llama.cpp, a small model and a LiteLLM proxy into .cache/real. Needs micromamba.
+test-real: .venv/.synced
+	UV=$(UV) sh tests/real/setup.sh .cache/real
+	$(BIN)/pytest -m real tests/real $(ARGS)
 
 # Needs Chromium on the PATH.
 test-browser: .venv/.synced
