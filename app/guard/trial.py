@@ -38,7 +38,8 @@ async def try_read(plant: Plant, tool: Tool, device: Device | None) -> Ending:
     except InvalidArguments as error:
         return Ending(CallStatus.FAILED, Error("invalid_arguments", str(error)))
     claim = Claim(Run(new_id("run"), None, LOCAL.name, now()), LOCAL.name, now(), math.inf)
-    ending = await readings.run_read(plant, Journal(plant.db, claim, math.inf, lambda calls: None), order)
+    journal = Journal(plant.db, claim, claimed_at=0, lease_seconds=math.inf, on_commit=lambda calls: None)
+    ending = await readings.run_read(plant, journal, order)
     if ending.image is None:
         return ending
     try:
