@@ -52,7 +52,7 @@ def _attempts(gateway: InProcess, sim: Simulator) -> dict[str, tuple[str, Callab
     bomb = io.BytesIO()
     PIL.Image.new("1", (30_000, 30_000)).save(bomb, "PNG")
     bomb_url = f"data:image/png;base64,{base64.b64encode(bomb.getvalue()).decode()}"
-    tools = [{"name": f"tool_{number}"} for number in range(100_000)]
+    tools = [{"name": f"tool_{number}"} for number in range(40_000)]
 
     def post(path: str, **request: object) -> str:
         response = gateway.post(path, **request)
@@ -78,7 +78,11 @@ def _attempts(gateway: InProcess, sim: Simulator) -> dict[str, tuple[str, Callab
             "422 message_too_long",
             lambda: post(messages, json={"content": "x" * 10**7}),
         ),
-        "100,000 client tools": (
+        "5 million JSON values": (
+            "422 invalid_json",
+            lambda: post("/sessions", content=b'{"tools": [%s0]}' % (b"0," * 5_000_000)),
+        ),
+        "40,000 client tools": (
             "422 too_many_tools",
             lambda: post("/sessions", json={"client_tools": tools}),
         ),

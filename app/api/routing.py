@@ -57,12 +57,12 @@ class KeyedRequest(Request):
             media_type = self.headers.get("content-type", "json").partition(";")[0]
             if not media_type.strip().lower().endswith("json"):
                 raise NotJson("Send the body as JSON, with the header `Content-Type: application/json`.")
-            depth = self.gateway.settings.max_json_depth
+            limits = self.gateway.settings.max_json_depth, self.gateway.settings.max_json_values
             try:
                 if len(body) <= _PARSED_INLINE_BYTES:
-                    self._document = parse_json(body, depth)
+                    self._document = parse_json(body, *limits)
                 else:
-                    self._document = await asyncio.to_thread(parse_json, body, depth)
+                    self._document = await asyncio.to_thread(parse_json, body, *limits)
             except ValueError as error:
                 raise Invalid(f"The body is not usable JSON: {error}.", code="invalid_json") from None
         return self._document

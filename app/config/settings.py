@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     max_request_bytes: PositiveInt = 10 * MIB
     max_message_characters: PositiveInt = 100_000
     max_json_depth: int = Field(MAX_JSON_DEPTH, gt=0, le=128)
+    max_json_values: PositiveInt = 100_000
     max_reply_bytes: PositiveInt = 16 * MIB
     max_image_pixels: PositiveInt = 50_000_000
     max_result_characters: PositiveInt = 16_000

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import sys
 from typing import Any, TypeAlias
 
 import pydantic_core
@@ -20,16 +21,20 @@ def clean_text(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
 
 
-def clean(value: Json, max_depth: int = MAX_JSON_DEPTH) -> Json:
-    """Clean every string and key. Raises ValueError for a value nested deeper than `max_depth`."""
+def clean(value: Json, max_depth: int = MAX_JSON_DEPTH, max_values: int = sys.maxsize) -> Json:
+    """Clean every string and key. Raises ValueError for a value that is nested too deep or holds too many."""
+    values = 0
 
     def walk(node: Json, depth: int) -> Json:
+        nonlocal values
         if isinstance(node, str):
             return clean_text(node)
         if not isinstance(node, dict | list):
             return node
         if depth == max_depth:
             raise _too_deep(max_depth)
+        if (values := values + len(node)) > max_values:
+            raise ValueError(f"JSON holds more than {max_values} values")
         if isinstance(node, list):
             return [walk(item, depth + 1) for item in node]
         return {clean_text(key): walk(item, depth + 1) for key, item in node.items()}
@@ -37,10 +42,10 @@ def clean(value: Json, max_depth: int = MAX_JSON_DEPTH) -> Json:
     return walk(value, 0)
 
 
-def parse_json(text: str | bytes, max_depth: int = MAX_JSON_DEPTH) -> Json:
+def parse_json(text: str | bytes, max_depth: int = MAX_JSON_DEPTH, max_values: int = sys.maxsize) -> Json:
     """Parse and clean JSON from a caller, model or device. Raises ValueError."""
     try:
-        return clean(json.loads(text), max_depth)
+        return clean(json.loads(text), max_depth, max_values)
     except RecursionError:
         raise _too_deep(max_depth) from None
 

@@ -169,7 +169,9 @@ class Conversations:
                 raise Invalid(f"This key has no device {name!r}. GET /devices lists those that it has.")
         if session.agent and session.client_tools:
             raise Invalid("An agent cannot wait for the caller, so its session takes no `client_tools`.")
-        names = [client_tool(entry).name for entry in session.client_tools[: services.settings.max_tools + 1]]
+        if len(session.client_tools) > services.settings.max_tools:  # before each one's schema is compiled
+            raise self._too_many_tools(len(session.client_tools))
+        names = [client_tool(entry).name for entry in session.client_tools]
         for name in names:
             if name in services.registry.tools or names.count(name) > 1:
                 raise Invalid(f"The client tool {name!r} has the name of another tool. Rename it.")
@@ -179,16 +181,18 @@ class Conversations:
         return session if session.model else replace(session, model=models[0])
 
     def _check_offer(self, session: Session, scope: Scope) -> None:
-        limit = self._services.settings.max_tools
-        if session.agent is None and len(scope.offers) > limit:
-            raise Invalid(
-                f"The model would be offered {len(scope.offers)} tools, and the limit is {limit}."
-                " Narrow the session with `tools` or `devices`.",
-                code="too_many_tools",
-            )
+        if session.agent is None and len(scope.offers) > self._services.settings.max_tools:
+            raise self._too_many_tools(len(scope.offers))
         agent = session.agent
         if agent is not None and not (agent in self._services.agents and scope.caller.may_use(agent)):
             raise Invalid(f"This key has no agent {agent!r}.")
+
+    def _too_many_tools(self, count: int) -> Invalid:
+        return Invalid(
+            f"The model would be offered {count} tools, and the limit is {self._services.settings.max_tools}."
+            " Narrow the session with `tools` or `devices`, or give fewer `client_tools`.",
+            code="too_many_tools",
+        )
 
     def _check_message(self, session: Session, scope: Scope, message: NewMessage) -> None:
         self._check_offer(session, scope)

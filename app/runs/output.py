@@ -9,12 +9,15 @@ from app.domain.errors import Invalid
 from app.domain.values import Json, JsonObject, dump_json, parse_json, shorten
 
 _FENCE = "```"
+_MAX_SCHEMA_CHARACTERS = 100_000
 
 
 class OutputSchema:
     def __init__(self, schema: JsonObject) -> None:
         """Raises `Invalid`."""
         self.schema = schema
+        if len(dump_json(schema)) > _MAX_SCHEMA_CHARACTERS:
+            raise Invalid(f"`response_schema` can have at most {_MAX_SCHEMA_CHARACTERS} characters.")
         try:
             self._validator = compile_schema(schema)
         except ValueError as error:

@@ -34,6 +34,8 @@ SESSIONS = [
     ({"system_prompt": "x" * 100_001}, "100000"),
     ({"client_tools": [{"name": "set_led"}]}, "name of another tool"),
     ({"client_tools": [{"name": f"tool_{number}"} for number in range(124)]}, "129 tools"),
+    ({"client_tools": [{"name": "not even valid"}] * 1000}, "1000 tools"),
+    ({"tools": [0] * 100_000}, "100000 values"),
     ([], "The body"),
 ]
 MESSAGES = [
@@ -49,6 +51,7 @@ MESSAGES = [
     ({"content": image_part(png(8000))}, "50000000 pixels"),
     ({"content": "Hi", "tool_choice": "nothing"}, "`tool_choice`"),
     ({"content": "Hi", "response_schema": {"type": "nothing"}}, "`response_schema`"),
+    ({"content": "Hi", "response_schema": {"title": "x" * 100_000}}, "100000 characters"),
     ({"content": "Hi", "mode": "live"}, "cannot widen"),
     ({"content": "Hi", "wait_seconds": -1}, "`wait_seconds`"),
 ]
