@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from copy import copy
@@ -29,6 +30,7 @@ _PASSING_STATES = ("08", "25", "40", "53", "55", "57", "58")
 _DRIVER_ERRORS = (
     OSError,
     exc.DBAPIError,
+    exc.EmulatedDBAPIException,  # what a failed login raises under `raw_rows`
     exc.TimeoutError,
     asyncpg.PostgresError,
     asyncpg.InterfaceError,
@@ -64,6 +66,7 @@ class Database:
         self._timeout_seconds = settings.database_timeout_seconds
         self._connect_options: dict[str, Any] = {}
         self._timed_out_at = 0.0
+        self._clock_origins: deque[datetime] = deque(maxlen=8)  # its time when our monotonic clock read 0
         self.file: Path | None = None
         self.ready = False  # set once migrated
 
@@ -130,8 +133,8 @@ class Database:
             async with self._guarded(starting=True):
                 if self.is_postgres:
                     await self._adapt_to_pooler()
-                async with self.engine.connect():
-                    pass
+                async with self.engine.connect() as connection:
+                    await self._read_clock(connection)
         except (ValueError, *_DRIVER_ERRORS) as error:
             raise DatabaseError(f"Cannot open the database: {cause_of(error)}") from error
 
@@ -173,6 +176,24 @@ class Database:
         if self.is_postgres:
             return func.clock_timestamp(type_=TIME) + offset
         return literal(now() + offset, TIME)
+
+    async def read_clock(self) -> None:
+        """Keeps `time_of` true. Raises `Unavailable`."""
+        async with self._guarded(), self._autocommit.connect() as connection:
+            await self._read_clock(connection)
+
+    async def _read_clock(self, connection: AsyncConnection) -> None:
+        if self.is_postgres:
+            asked_at = time.monotonic()
+            theirs = (await connection.execute(select(self.clock()))).scalar_one()
+            self._clock_origins.append(theirs - timedelta(seconds=asked_at))
+
+    def time_of(self, moment: datetime) -> datetime:
+        """A recent moment of ours on the shared clock, however long its statement then takes to arrive."""
+        if not self._clock_origins:
+            return moment
+        # Each reading is late by the time that its question took, so the earliest is the truest.
+        return min(self._clock_origins) + timedelta(seconds=time.monotonic()) - (now() - moment)
 
     def insert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An insert that takes ON CONFLICT."""

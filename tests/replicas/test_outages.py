@@ -57,6 +57,26 @@ def test_with_postgres_stopped_callers_get_503_and_no_write_is_sent_until_it_is_
         gateway.stop()
 
 
+def test_a_server_that_turns_logins_away_is_an_outage_too(steady, postgres, postgres_store, sim):
+    """As Postgres does for a moment whenever it starts or stops."""
+    gateway, name = steady(), postgres_store.url.rpartition("/")[2]
+    sim.model.script(Call("dose", ml=5), "Dosed.")
+    hold = sim.hold("pump")
+    run = begin(gateway)
+    hold.wait()
+
+    postgres.store().sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    postgres.store().sql(
+        f"SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = '{name}'"
+    )
+    hold.release()
+    eventually(lambda: sim.devices["pump"].total == 5)
+    assert [gateway.post("/sessions").status_code for _ in range(20)] == [503] * 20
+    postgres.store().sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+    assert gateway.ended(run)["effect"] == "applied"
+
+
 def test_a_gateway_starts_with_the_database_down_and_migrates_once_it_is_up(relay, replica):
     relay.cut()
     gateway = replica(database_url=relay.url)
