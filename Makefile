@@ -3,7 +3,7 @@ PYTHON ?= python3
 UV := $(or $(shell command -v uv),$(CURDIR)/.cache/uv/bin/uv)
 BIN := .venv/bin
 
-.PHONY: demo test test-real test-browser lint test-cluster test-install bench
+.PHONY: demo test test-real test-browser lint test-cluster test-install bench chaos chaos-short
 
 demo: .venv/.synced
 	$(BIN)/devicegate demo $(ARGS)
@@ -37,6 +37,13 @@ test-cluster: .venv/.synced
 # Installs each framework that it compares with into .cache/bench. ARGS names the benchmarks to run.
 bench: .venv/.synced
 	UV=$(UV) $(UV) run --quiet --locked --group bench python -m benchmarks $(ARGS)
+
+# Three gateways on one Postgres, under load and faults. ARGS takes --seed, --writes and --faults.
+chaos: .venv/.synced
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+chaos-short: .venv/.synced
+	$(BIN)/python -m tests.chaos --writes 300 --faults 20 $(ARGS)
 
 lint: .venv/.synced
 	$(BIN)/ruff check .

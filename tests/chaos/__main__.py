@@ -1,0 +1,162 @@
+"""`make chaos`: three gateway processes on one Postgres, under load and under faults."""
+
+import argparse
+import json
+import os
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from random import Random
+
+from app.simulator import Simulator
+from tests.chaos import plant
+from tests.chaos.clients import Callers
+from tests.chaos.faults import LEASE_SECONDS, Storm
+from tests.chaos.verdict import judge
+from tests.harness import eventually, free_port, in_background
+from tests.harness.databases import Postgres, postgres_programs
+from tests.harness.gateways import InProcess, run_command, write_config
+
+REPLICAS = ("a", "b", "c")
+CALLERS = 10
+_SHOWN_OFFENCES = 5
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
+    parser.add_argument("--writes", type=int, default=2000, help="the least that must reach the devices")
+    parser.add_argument("--faults", type=int, default=120, help="the least to deal to replicas and Postgres")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    if postgres_programs() is None:
+        sys.exit("The chaos run needs Postgres: initdb is not installed.")
+
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each restart would compile every library again
+    folder = Path(tempfile.mkdtemp(prefix="devicegate-chaos-"))
+    print(f"Seed {options.seed}. The replicas' logs are in {folder}, and stay if the run fails.", flush=True)
+    with ExitStack() as stack:
+        offences = run(stack, folder, options)
+    for name, found in offences.items():
+        print(f"{len(found):>7}  {name}")
+        for offence in found[:_SHOWN_OFFENCES]:
+            print(f"{'':11}{offence[:400]}")
+    if any(offences.values()):
+        sys.exit("FAILED")
+    shutil.rmtree(folder)
+    print("Passed.")
+
+
+def run(stack, folder, options):
+    def rng(purpose):
+        return Random(f"{options.seed} {purpose}")
+
+    sim = stack.enter_context(Simulator())
+    planned = plant.install(sim, rng("devices"))
+    postgres = Postgres(fsync=True)
+    reserve(stack, postgres.port)
+    url = stack.enter_context(postgres).store().url
+    replicas = {name: start_replica(stack, folder, name, sim, url) for name in REPLICAS}
+    for replica in replicas.values():
+        replica.wait_until()
+    callers = stack.enter_context(closing(Callers([replica.url for replica in replicas.values()])))
+    storm = Storm(rng("faults"), replicas, postgres, sim)
+
+    def enough():
+        reached = storm.dealt.total() >= options.faults and len(counted(sim)) >= options.writes
+        return reached or callers.done.is_set()
+
+    began = time.monotonic()
+    load = [in_background(callers.work, rng(number)) for number in range(CALLERS)]
+    load.append(in_background(callers.resolve, rng("resolving"), sim))
+    try:
+        storm.blow(enough)
+    finally:
+        callers.done.set()
+    for caller in load:
+        caller.result()
+    seconds = time.monotonic() - began
+
+    gateway = reachable(replicas["a"])
+    logged = [line for replica in replicas.values() for line in lines_of(replica.log)]
+    show_figures(seconds, sim, callers, storm, plant.faults_met(sim, planned), gateway.calls(), logged)
+    offences = judge(gateway, sim.writes(), callers)
+    chain = run_command("audit", "verify", database_url=url)
+    return offences | {
+        "breaks in the audit chain": [chain.stdout + chain.stderr] if chain.returncode else [],
+        "errors in the replicas' logs": [json.dumps(line) for line in logged if line["level"] == "error"],
+        "orders that never ended": [order.path for order in callers.given_up],
+    }
+
+
+def start_replica(stack, folder, name, sim, database_url):
+    replica = InProcess(
+        folder / f"{name}.log",
+        reserve(stack, free_port()),
+        config=write_config(folder / f"{name}.yaml", sim, *plant.configuration(name)),
+        database_url=database_url,
+        lease_seconds=LEASE_SECONDS,
+        drain_seconds=5,
+    )
+    stack.callback(replica.stop)
+    return replica
+
+
+def reserve(stack, port):
+    """Keep a port from being given to anything else while its server is down. Only Linux allows this."""
+    if sys.platform == "linux":
+        holder = stack.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", port))
+    return port
+
+
+def reachable(replica):
+    eventually(lambda: replica.get("/readyz").is_success)
+    return replica
+
+
+def counted(sim):
+    """The writes that may be sent only once."""
+    return [write for write in sim.writes() if write.instruction != "stop"]
+
+
+def lines_of(log):
+    """A replica writes only JSON, so any other line is an error, such as a traceback."""
+    for line in log.read_text().splitlines():
+        try:
+            yield json.loads(line)
+        except ValueError:
+            yield {"level": "error", "event": line}
+
+
+def show_figures(seconds, sim, callers, storm, device_faults, calls, logged):
+    events = Counter(line["event"] for line in logged)
+    interrupted = [call for call in calls if call["error"] and call["error"]["code"] == "interrupted"]
+    for name, figure in {
+        "seconds under load": round(seconds),
+        "writes at the devices": Counter(write.instruction for write in counted(sim)),
+        "faults of replicas and Postgres": storm.dealt,
+        "faults of devices": device_faults,
+        "sessions": len(callers.sessions),
+        "orders": Counter("messages" if order.session else "direct calls" for order in callers.orders),
+        "requests that failed and were retried": callers.retries,
+        "tool calls": Counter(call["status"] for call in calls),
+        "runs adopted": events["run.adopted"],
+        "runs lost by a replica that was still alive": events["run.lost"],
+        "writes left unknown by an adoption": len(interrupted),
+        "late results": sum(call["late_result"] is not None for call in calls),
+    }.items():
+        if isinstance(figure, Counter):
+            parts = ", ".join(f"{part}: {number}" for part, number in figure.most_common())
+            figure, name = figure.total(), f"{name} ({parts})"
+        print(f"{figure:>7}  {name}")
+    print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
