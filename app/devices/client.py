@@ -108,7 +108,7 @@ class DeviceClient:
         except Exception as error:
             problem = f"the connection broke: {shorten(str(error), 200) or type(error).__name__}"
         duration_ms = round((time.perf_counter() - started) * 1000, 3)
-        return Reply(outcome, status_code, duration_ms=duration_ms, problem=clean_text(problem))
+        return Reply(outcome, status_code, duration_ms=duration_ms, problem=clean_text(problem), broken=True)
 
     async def _read(self, headers: httpx.Headers, stream: AsyncIterable[bytes]) -> bytes:
         if headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate", "br", "zstd"):

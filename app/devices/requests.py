@@ -30,6 +30,7 @@ class Reply:
     content_type: str | None = None
     duration_ms: float = 0.0
     problem: str | None = None  # set unless the request was accepted
+    broken: bool = False  # no whole reply came, so there is no content
 
     @property
     def text(self) -> str:

@@ -59,7 +59,7 @@ async def _enter(attempt: Attempt, hold: Hold, status: CallStatus) -> None:
     if tool.requires or readings.uses_before(tool):
         await hold.pass_gate(attempt.gate(locks), lambda: replace(attempt.call, status=CallStatus.RUNNING))
         attempt.update(status=CallStatus.RUNNING)
-        await _check_preconditions(attempt)
+        await readings.check_preconditions(attempt)
         locks = ()
 
     call = attempt.call
@@ -76,11 +76,3 @@ async def _enter(attempt: Attempt, hold: Hold, status: CallStatus) -> None:
         await hold.pass_gate(attempt.gate(locks, spend=True), lambda: replace(call, status=status))
     else:
         await hold.pass_gate(attempt.gate(locks, spend=True), attempt.cleared)
-
-
-async def _check_preconditions(attempt: Attempt) -> None:
-    try:
-        await readings.check_preconditions(attempt)
-    except Denied:
-        if not attempt.order.tool.halt:  # a halt goes out even if its `before` cannot be read
-            raise

@@ -42,7 +42,9 @@ class Attempt:
         tool = self.order.tool
         if not self.call.is_write or tool.idempotent:
             return None
-        return self.call.device or (tool.name if self.registry.tools.get(tool.name) is tool else None)
+        return (
+            subject_of(self.call) if self.call.device or self.registry.tools.get(tool.name) is tool else None
+        )
 
     def gate(self, locks: tuple[str, ...] = (), *, spend: bool = False) -> Gate:
         """What must hold before anything of this call is sent. `spend` is for its first clearing."""
@@ -84,6 +86,11 @@ class Attempt:
             error=ending.error,
             unsettles=self.unsettles if in_doubt else None,
         )
+
+
+def subject_of(call: ToolCall) -> str:
+    """Its device, or else its function, under a name that no device has."""
+    return call.device or f"{call.name}()"
 
 
 def records_of(plan: Plan | None) -> tuple[RequestRecord, ...]:

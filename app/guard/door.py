@@ -24,6 +24,7 @@ from app.store.changes import Gate, Refusal, Upload
 from app.tools.images import BadImage, inspect_image
 
 _PROMPT_PATIENCE_SECONDS = 1.0
+_CHANGED = Error("expired", "The tool's definition changed after this call was made.")
 
 
 class Guard:
@@ -40,6 +41,7 @@ class Guard:
         if call.is_write and call.cleared_at:
             return await self._keep(journal, await recover(self._plant, journal, scope.registry, call))
         try:
+            _check_unchanged(scope, call)
             order = scope.check(call)
             attempt = Attempt(self._plant, journal, scope.registry, order, _planned(call, order))
         except Denied as denial:
@@ -135,13 +137,19 @@ class Guard:
             await journal.patiently(lambda: calls.keep_late_result(self._plant.db, id, {**late, "at": now()}))
 
 
+def _check_unchanged(scope: Scope, call: ToolCall) -> None:
+    """A call that waited was made for the tool as it then was. A stop is sent whatever its tool now is."""
+    tool = scope.find(call.name)
+    if tool and not tool.halt and tool.digest != call.tool_digest:
+        raise Denied(_CHANGED)
+
+
 def _planned(call: ToolCall, order: Order) -> ToolCall:
     """The record with exactly what would be sent. Raises `Denied` if that is not what was approved."""
     tool, requests = order.tool, records_of(order.plan)
     approved = [(request.method, request.url, request.body) for request in call.requests]
-    same = tool.digest == call.tool_digest and approved == [(r.method, r.url, r.body) for r in requests]
-    if call.approved_by and not same:
-        raise Denied(Error("expired", "The tool's definition changed after this call was made."))
+    if call.approved_by and approved != [(r.method, r.url, r.body) for r in requests]:
+        raise Denied(_CHANGED)
     return replace(
         call,
         status=CallStatus.QUEUED,

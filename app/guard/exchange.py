@@ -50,15 +50,17 @@ def objection(order: Order | None, reply: Reply) -> Error | None:
 def answered(request: RequestRecord, reply: Reply, accepted: bool) -> RequestRecord:
     if reply.outcome is Outcome.UNREACHED:
         return replace(request, state=RequestState.NOT_SENT, duration_ms=reply.duration_ms)
-    if reply.status_code is None:
-        return replace(request, state=RequestState.CLEARED, duration_ms=reply.duration_ms)
+    if reply.status_code is None:  # a repeated `finally` must not keep an earlier answer
+        return replace(
+            request, state=RequestState.CLEARED, status_code=None, duration_ms=reply.duration_ms, reply=None
+        )
     head = replace(reply, content=reply.content[:_RECORDED_REPLY_BYTES])
     return replace(
         request,
         state=RequestState.ANSWERED,
         status_code=reply.status_code,
         duration_ms=reply.duration_ms,
-        reply=None if looks_like_image(reply.content) else head.text,
+        reply=None if reply.broken or looks_like_image(reply.content) else head.text,
         accepted=accepted,
     )
 

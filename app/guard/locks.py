@@ -56,15 +56,18 @@ class Hold:
         """Wait for the gate's locks and commit. Raises `Denied`, or `Unavailable` with nothing cleared."""
         journal = self._journal
         give_up_at = time.monotonic() + self._patience_seconds
-        if gate.locks and not self.devices:
-            await self._queue(gate, give_up_at)
         while True:
+            if gate.locks and not self.devices:
+                await self._queue(gate, give_up_at)
             self._check()
             refusal = (await journal.commit(gate, record and record(), pause)).refusal
             if refusal is None:
                 return
             if refusal is not Refusal.BUSY or time.monotonic() >= give_up_at:
                 raise Denied(REFUSALS[refusal])
+            if len(gate.locks) > 1:  # or its free devices would be busy for this replica's other calls
+                self._turnstile.leave(self)
+                self.devices = ()
             if journal.has_changes:
                 await journal.commit()
             await journal.sleep(random.uniform(0.5, 1) * _POLL_SECONDS)

@@ -21,6 +21,7 @@ from app.guard.scope import Order
 from app.tools.tool import Tool
 
 _POLL_SECONDS = 0.2
+_HALT_PATIENCE_SECONDS = 0.25
 
 
 def uses_before(tool: Tool) -> bool:
@@ -73,12 +74,22 @@ async def check_preconditions(attempt: Attempt) -> None:
         attempt.update(readings=(*attempt.call.readings, reading))
         if not reading.held:
             reason = _describe(reading, requirement)
-            raise Denied(Error("precondition", f"{requirement.message or ''} ({reason})".lstrip()))
+            message = f"{requirement.message} ({reason})" if requirement.message else reason
+            raise Denied(Error("precondition", message))
     if tool.verify and uses_before(tool):
-        reading = await _read(attempt, tool.verify, "before")
+        reading = await _read_before(attempt, tool.verify)
         attempt.update(readings=(*attempt.call.readings, reading))
-        if reading.error:
+        if reading.error and not tool.halt:
             raise Denied(Error("precondition", _describe(reading, tool.verify)))
+
+
+async def _read_before(attempt: Attempt, check: Verify) -> Reading:
+    try:
+        async with asyncio.timeout(_HALT_PATIENCE_SECONDS if attempt.order.tool.halt else None):
+            return await _read(attempt, check, "before")
+    except TimeoutError:
+        error = Error("timeout", "a halt does not wait for a slow reading")
+        return Reading("before", check.read, check.device or attempt.call.device, {}, error=error)
 
 
 async def verify(attempt: Attempt, ending: Ending) -> Ending:
@@ -134,9 +145,9 @@ def _judge(attempt: Attempt, check: Requirement | Verify, reading: Reading) -> R
     if reading.error:
         return reading
     names: JsonObject = {"args": attempt.order.args, "result": reading.output}
-    for earlier in attempt.call.readings:
-        if earlier.purpose == "before":
-            names["before"] = earlier.output
+    before = [earlier for earlier in attempt.call.readings if earlier.purpose == "before"]
+    if before and not before[-1].error:  # else the name is undefined, which never passes
+        names["before"] = before[-1].output
     try:
         return replace(reading, held=check.expect.holds(names))
     except ExpressionError as error:

@@ -8,7 +8,7 @@ from app.domain.access import LOCAL
 from app.domain.calls import CallStatus, RequestState, ToolCall
 from app.domain.errors import Error
 from app.guard import readings
-from app.guard.attempt import Attempt, Ending
+from app.guard.attempt import Attempt, Ending, subject_of
 from app.guard.denials import Denied
 from app.guard.journal import Journal
 from app.guard.plant import Plant
@@ -28,8 +28,8 @@ async def recover(plant: Plant, journal: Journal, registry: Registry, call: Tool
         call, stopped = await send_finally(plant, journal, call, device, order)
         error = error if stopped else FINALLY_FAILED
     if order is None:
-        function = call.name if call.name in registry.tools else None
-        return call.ended(CallStatus.UNKNOWN, error=error, unsettles=call.device or function)
+        subject = subject_of(call) if call.device or call.name in registry.tools else None
+        return call.ended(CallStatus.UNKNOWN, error=error, unsettles=subject)
 
     whole = error is _INTERRUPTED and _went_out_whole(order, call)
     attempt = Attempt(plant, journal, registry, order, call)

@@ -87,8 +87,9 @@ class Sequence:
         attempt = self._attempt
         journal, call, tool = attempt.journal, attempt.call, attempt.order.tool
         if not call.is_write:
-            attempt.call = attempt.cleared(index)
-            return run_is_over(journal)
+            if not (over := run_is_over(journal)):
+                attempt.call = attempt.cleared(index)
+            return over
         # Nothing stops a halt that has begun.
         gate = None if tool.halt else Gate(call.id, call.device, stoppable=True)
         patience_seconds = _HURRIED_CLEARING_SECONDS if self._plan.final else tool.timeout_seconds
@@ -153,7 +154,7 @@ class Sequence:
             return Ending(CallStatus.UNKNOWN, error, whole=was_last)
         if self._accepted:
             return Ending(CallStatus.PARTIAL, error, acted=True)
-        if outcome is Outcome.UNREACHED and not self._first_index:
+        if all(each.final or each.state is RequestState.NOT_SENT for each in self._attempt.call.requests):
             self._attempt.update(cleared_at=None)
         return Ending(CallStatus.FAILED, error, acted=outcome is Outcome.ACCEPTED)
 

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import datetime
 from typing import Literal
 
 from app.devices.requests import Reply
 from app.domain.access import LOCAL, Caller, Mode, Role
 from app.domain.calls import CallStatus, Resolution, ToolCall
 from app.domain.errors import Conflict, Error, Forbidden, NotFound, Problem
-from app.domain.ids import new_id, now, time_of
+from app.domain.ids import new_id, now
 from app.domain.runs import Run
 from app.domain.values import Json, JsonObject
 from app.guard.scope import Scope, scope_of
@@ -42,40 +43,60 @@ class Calls:
         metadata: JsonObject | None = None,
         key: Idempotency | None = None,
         wait_seconds: float,
+        asked_at: datetime | None = None,
     ) -> ToolCall:
-        """Call a tool with no model. Returns the call once it has ended or waits, or when the time is up."""
+        """Call a tool with no model. Returns the call once it has ended or waits, or when the time is up.
+
+        A route that has waited for anything gives `asked_at`, so that a halt meanwhile counts as later.
+        """
         require(caller, Role.OPERATOR)
         scope = scope_of(self._services.registry, caller, mode)
         try:
             if scope.find(name) is None:
                 raise NotFound(f"There is no tool {name!r}. GET /tools lists them.", code="unknown_tool")
-            run_id = (await self._start(scope, name, arguments, metadata or {}, key)).journal.run.id
+            live = await self._start(scope, name, arguments, metadata or {}, key, asked_at or now())
+            run_id = live.journal.run.id
         except (Duplicate, Problem):
             if not (run_id := await idempotency.created_by(self._db, key) or ""):
                 raise
         return (await self._following.wait(run_id, wait_seconds)).calls[0]
 
-    async def proxy(self, caller: Caller, name: str, request: JsonObject) -> tuple[ToolCall, Reply | None]:
-        """Send a caller's own request as a write, and return the device's reply if one came."""
+    async def proxy(
+        self, caller: Caller, name: str, request: JsonObject, key: Idempotency | None
+    ) -> tuple[ToolCall, Reply | None]:
+        """Send a caller's own request as a write. The reply is None if none came, and for a repeat."""
         require(caller, Role.ADMIN)
         registry, instruction = self._services.registry, request["instruction"]
         device = registry.devices.get(name)
         if device is None or not caller.may_reach(name) or instruction not in device.proxy:
             raise NotFound("That device has no such instruction under its `proxy`.")
         tool = proxy_tool(device, instruction)
-        live = await self._start(scope_of(registry, caller).with_tools([tool]), tool.name, request, {}, None)
+        scope = scope_of(registry, caller).with_tools([tool])
+        try:
+            live = await self._start(scope, tool.name, request, {}, key, now())
+        except (Duplicate, Problem):
+            if not (run_id := await idempotency.created_by(self._db, key)):
+                raise
+            return (await self._following.wait(run_id, self._services.settings.max_run_seconds)).calls[
+                0
+            ], None
         live.journal.movable = False  # nobody else could give the caller its reply
         await live.done.wait()
         return live.journal.committed.calls[0], live.journal.last_reply
 
     async def _start(
-        self, scope: Scope, name: str, arguments: Json, metadata: JsonObject, key: Idempotency | None
+        self,
+        scope: Scope,
+        name: str,
+        arguments: Json,
+        metadata: JsonObject,
+        key: Idempotency | None,
+        asked_at: datetime,
     ) -> LiveRun:
         tool = scope.find(name)
         if self._runner.draining or not (tool and tool.halt):  # a full replica still takes a stop command
             self._runner.check_room()
-        id = new_id("run")
-        run = Run(id, None, scope.caller.name, time_of(id), scope.mode, metadata)
+        run = Run(new_id("run"), None, scope.caller.name, asked_at, scope.mode, metadata)
         live = await self._runner.open(run, key, calls=[scope.new_call(run, new_id("call"), name, arguments)])
         self._runner.start(live, Footing(scope, None, []))
         return live

@@ -41,6 +41,7 @@ class Leases:
                 live.journal.signal(cancelled=True)
         await self._runner.disown_unacknowledged(self._db)
         await self._adopt()
+        await self._db.read_clock()
 
     async def _adopt(self) -> None:
         orphans = await runs.orphans(self._db, _ADOPTIONS_PER_TICK)

@@ -6,7 +6,6 @@ from typing import Any
 from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from app.domain.ids import now
 from app.domain.runs import RunStatus
 from app.store import attachments, idempotency, one_statement, stops
 from app.store.changes import ADDED_LATER, PROGRESS, Change, Gate, Opening, RateLimit, Receipt, Refusal
@@ -20,9 +19,11 @@ async def open_run(db: Database, opening: Opening) -> datetime:
 
     Raises `Duplicate` if its session is gone, busy or has newer messages, or its idempotency key is taken.
     """
+    # A halt that arrives while the request is on its way to the database must count as later.
+    began_at = db.time_of(opening.run.created_at)
     if db.is_postgres and not (opening.calls or opening.uploads):
-        return await one_statement.open_run(db, opening)
-    return await open_run_portably(db, opening)
+        return await one_statement.open_run(db, opening, began_at)
+    return await open_run_portably(db, opening, began_at)
 
 
 async def commit(db: Database, change: Change) -> Receipt:
@@ -31,7 +32,7 @@ async def commit(db: Database, change: Change) -> Receipt:
     return await commit_portably(db, change)
 
 
-async def open_run_portably(db: Database, opening: Opening) -> datetime:
+async def open_run_portably(db: Database, opening: Opening, began_at: datetime) -> datetime:
     run = opening.run
     async with db.transaction() as connection:
         await idempotency.keep(connection, opening.idempotency, run.id)
@@ -40,12 +41,12 @@ async def open_run_portably(db: Database, opening: Opening) -> datetime:
             owner=opening.owner,
             version=0,
             cancel_requested=False,
-            # A halt that arrives while the request is on its way here must count as later.
-            began_at=db.clock((run.created_at - now()).total_seconds()),
+            # An estimate that is late must not put the run after its own halt.
+            began_at=func.least(began_at, db.clock()) if db.is_postgres else began_at,
             lease_until=db.clock(opening.lease_seconds),
             deadline_at=db.clock(opening.deadline_seconds),
         )
-        began_at: datetime = (await connection.execute(inserted.returning(runs.c.began_at))).scalar_one()
+        stored: datetime = (await connection.execute(inserted.returning(runs.c.began_at))).scalar_one()
         if opening.messages:
             await connection.execute(
                 insert(messages), [message_row(run.session_id, message) for message in opening.messages]
@@ -53,7 +54,7 @@ async def open_run_portably(db: Database, opening: Opening) -> datetime:
         if opening.calls:
             await connection.execute(insert(tool_calls), [row_of(call) for call in opening.calls])
         await attachments.keep(db, connection, opening.uploads, run.caller)
-        return began_at
+        return stored
 
 
 async def commit_portably(db: Database, change: Change) -> Receipt:

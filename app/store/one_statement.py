@@ -5,7 +5,6 @@ They must do exactly what `commits` does portably; a test holds the two forms to
 
 from datetime import datetime
 
-from app.domain.ids import now
 from app.domain.runs import Session
 from app.domain.values import dump_json
 from app.store.changes import ADDED_LATER, PROGRESS, Change, Idempotency, Opening, Receipt, Refusal
@@ -24,7 +23,7 @@ _OPENING = {
     "owner": "$6",
     "version": "0",
     "cancel_requested": "false",
-    "began_at": "clock_timestamp() + make_interval(secs => $7)",
+    "began_at": "least($7, clock_timestamp())",
     "lease_until": "clock_timestamp() + make_interval(secs => $8)",
     "deadline_at": "clock_timestamp() + make_interval(secs => $9)",
 }
@@ -95,7 +94,7 @@ async def create_session(db: Database, session: Session, idempotency: Idempotenc
     await db.raw_rows(_CREATE_SESSION, *_key(idempotency, session.id), dump_json(row_of(session)))
 
 
-async def open_run(db: Database, opening: Opening) -> datetime:
+async def open_run(db: Database, opening: Opening, began_at: datetime) -> datetime:
     run = opening.run
     [row] = await db.raw_rows(
         _OPEN_RUN,
@@ -103,12 +102,12 @@ async def open_run(db: Database, opening: Opening) -> datetime:
         dump_json([message_row(run.session_id, message) for message in opening.messages]),
         dump_json(row_of(run)),
         opening.owner,
-        (run.created_at - now()).total_seconds(),
+        began_at,
         opening.lease_seconds,
         opening.deadline_seconds,
     )
-    began_at: datetime = row["began_at"]
-    return began_at
+    stored: datetime = row["began_at"]
+    return stored
 
 
 async def commit(db: Database, change: Change) -> Receipt:

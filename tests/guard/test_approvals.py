@@ -107,7 +107,7 @@ def test_a_call_whose_tool_changed_while_it_waited_expires(start, sim, pump):
         "unguarded": {"approval": False},
         "behind": {"description": "Doses litres."},
     }
-    tools = {name: TOOLS["dose"] | LARGE for name in changes}
+    tools = dict.fromkeys(changes, TOOLS["dose"] | LARGE)
     gateway = start(pump_with(**tools, dose=LARGE))
     calls = [gateway.call(name, {"ml": 20}) for name in ("litres", "stricter", "unguarded")]
     sim.model.script([Call("dose", ml=20), Call("behind", ml=1)], "One expired.")
@@ -143,7 +143,8 @@ def test_the_model_hears_why_a_call_was_rejected_and_must_ask_again(start, sim, 
 
     assert decide(gateway, call, "reject", reason="Too much.").json()["rejected_by"] == "admin"
 
-    run = gateway.read(f"/runs/{run['id']}", wait_seconds=30)
+    eventually(lambda: gateway.calls(status="awaiting_approval"))
+    run = gateway.read(f"/runs/{run['id']}")
     assert endings(run) == ["denied rejected", "denied skipped", "awaiting_approval"]
     assert sim.model.requests[-1].results[0]["error"] == {"code": "rejected", "message": "Too much."}
     assert decide(gateway, call).status_code == 409

@@ -9,8 +9,8 @@ from tests.harness.databases import Store
 from tests.harness.gateways import run_command
 
 POSTGRES_SCHEMA = """
-SELECT table_name AS owner, concat_ws(' ', column_name, data_type, collation_name, is_nullable, column_default,
-    ordinal_position) AS part FROM information_schema.columns WHERE table_schema = 'public'
+SELECT table_name AS owner, concat_ws(' ', column_name, data_type, collation_name, is_nullable,
+    column_default, ordinal_position) AS part FROM information_schema.columns WHERE table_schema = 'public'
 UNION ALL SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'public'
 UNION ALL SELECT conrelid::regclass::text, pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid > 0
     AND connamespace = 'public'::regnamespace

@@ -1,12 +1,15 @@
 """The raw proxy: an admin's own request to a device, locked, frozen and audited as a write."""
 
+from dataclasses import replace
+
 from fastapi import Response
 
 from app.api.problems import problem_response
-from app.api.routing import KeyedRequest, keyed_router
+from app.api.routing import IdempotencyKey, KeyedRequest, keyed_router
 from app.domain.calls import CallStatus, ToolCall
 from app.domain.errors import BadGateway, Conflict, Invalid, Problem
-from app.domain.values import clean_text
+from app.domain.values import clean_text, digest
+from app.store import attachments
 
 router = keyed_router("Devices")
 
@@ -18,7 +21,7 @@ _BODY = {
 }
 
 
-async def proxy(request: KeyedRequest, device: str, instruction: str) -> Response:
+async def proxy(request: KeyedRequest, device: str, instruction: str, key: IdempotencyKey = None) -> Response:
     """The device's raw reply. Only for instructions under its `proxy`; no header of yours is passed on."""
     body = (await request.body()).decode(errors="surrogateescape")
     if body != clean_text(body):
@@ -30,14 +33,31 @@ async def proxy(request: KeyedRequest, device: str, instruction: str) -> Respons
         "body": body or None,
         "content_type": request.headers.get("content-type") if body else None,
     }
-    call, reply = await request.gateway.calls.proxy(request.caller, device, asked)
-    if reply and reply.status_code and call.requests[0].status_code:
+    scoped = request.idempotency(key)
+    scoped = scoped and replace(scoped, body_digest=digest(asked))
+    call, reply = await request.gateway.calls.proxy(request.caller, device, asked, scoped)
+    if reply is None:
+        response = await _recorded(request, call)
+    elif reply.status_code and not reply.broken and call.requests[0].status_code:
         content_type = reply.content_type if (reply.content_type or "").isascii() else None
         response = Response(reply.content, reply.status_code, _INERT, content_type)
     else:
         response = problem_response(_problem(call))
     response.headers["X-Tool-Call-Id"] = call.id
     return response
+
+
+async def _recorded(request: KeyedRequest, call: ToolCall) -> Response:
+    """The reply as far as the record has it: an image, an accepted text whole, or the start of any other."""
+    for sent in call.requests:
+        if sent.status_code and sent.reply is not None:
+            text = sent.reply if call.output is None else call.output
+            return Response(text, sent.status_code, _INERT, "text/plain")
+        if sent.status_code and call.attachments:
+            image = await attachments.get(request.gateway.db, call.attachments[0].id)
+            if image:
+                return Response(image.data, sent.status_code, _INERT, image.media_type)
+    return problem_response(_problem(call))
 
 
 def _problem(call: ToolCall) -> Problem:
