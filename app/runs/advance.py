@@ -56,6 +56,7 @@ async def advance(services: Services, live: LiveRun, footing: Footing | None) ->
         )
     await journal.persist()
     if footing.session:
+        services.tails.keep(footing.messages, history_tokens(services, footing.session))
         _note_end(journal.run, time.monotonic() - started - journal.outside_seconds)
 
 

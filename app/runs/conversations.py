@@ -62,10 +62,7 @@ class Conversations:
         return session
 
     async def session(self, caller: Caller, id: str) -> Session:
-        session = await sessions.get(self._db, id)
-        if session is None or not _may_read(caller, session.caller):
-            raise NotFound("There is no such session.")
-        return session
+        return _readable(caller, await sessions.get(self._db, id))
 
     async def delete(self, caller: Caller, id: str) -> None:
         _check_may_stop(caller, (await self.session(caller, id)).caller)
@@ -90,13 +87,14 @@ class Conversations:
     ) -> str:
         """Start a run and return its id, or the id of the run that this key started."""
         run_id = new_id("run")  # its time is when the run began
-        session = await self.session(caller, session_id)
-        require(caller, Role.OPERATOR)
-        if session.caller != caller.name:
-            raise Forbidden("Only the key that made a session can post to it.")
-        while True:
+        while True:  # again if another run came and went, or the session was deleted
+            found, last_message_id = await sessions.get_with_last_message_id(self._db, session_id)
+            session = _readable(caller, found)
+            require(caller, Role.OPERATOR)
+            if session.caller != caller.name:
+                raise Forbidden("Only the key that made a session can post to it.")
             try:
-                await self._start(run_id, session, message, key)
+                await self._start(run_id, session, last_message_id, message, key)
             except (Duplicate, Problem) as error:
                 if earlier := await idempotency.created_by(self._db, key):
                     return earlier
@@ -104,8 +102,6 @@ class Conversations:
                     raise
                 if active := await sessions.active_runs(self._db, [session.id]):
                     raise sessions.busy(active[session.id]) from None
-                # Another run came and went, or the session was deleted.
-                session = await self.session(caller, session_id)
             else:
                 return run_id
 
@@ -124,7 +120,14 @@ class Conversations:
         await sessions.create(self._db, session, None)
         return await self.post(caller, session.id, message, key)
 
-    async def _start(self, id: str, session: Session, message: NewMessage, key: Idempotency | None) -> None:
+    async def _start(
+        self,
+        id: str,
+        session: Session,
+        last_message_id: str | None,
+        message: NewMessage,
+        key: Idempotency | None,
+    ) -> None:
         self._runner.check_room()
         mode = message.mode or session.mode
         run = Run(id, session.id, session.caller, time_of(id), mode, message.metadata, message.tool_choice)
@@ -132,7 +135,7 @@ class Conversations:
         self._check_message(session, scope, message)
         uploads = [await self._upload(session, image) for image in message.images]
 
-        messages = await sessions.window(self._db, session.id, history_tokens(self._services, session))
+        messages = await self._history(session, last_message_id) if last_message_id else []
         known = len(messages)
         attachments = tuple(upload.attachment for upload in uploads)
         for new in (*message.history, Message("user", message.text or None, attachments=attachments)):
@@ -143,6 +146,10 @@ class Conversations:
         live = await self._runner.open(run, key, messages=messages[known:], uploads=uploads)
         live.streams = message.streams
         self._runner.start(live, Footing(scope, session, messages))
+
+    async def _history(self, session: Session, last_message_id: str) -> list[Message]:
+        kept = self._services.tails.take(last_message_id)
+        return kept or await sessions.window(self._db, session.id, history_tokens(self._services, session))
 
     async def _upload(self, session: Session, image: bytes) -> Upload:
         try:
@@ -216,6 +223,12 @@ class Conversations:
             raise Invalid("This session's model or agent takes no images.")
         if len(message.images) > MAX_IMAGES:
             raise Invalid(f"A message can hold at most {MAX_IMAGES} images.")
+
+
+def _readable(caller: Caller, session: Session | None) -> Session:
+    if session is None or not _may_read(caller, session.caller):
+        raise NotFound("There is no such session.")
+    return session
 
 
 def _may_read(caller: Caller, owner: str) -> bool:

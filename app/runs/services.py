@@ -13,6 +13,7 @@ from app.guard.door import Guard
 from app.guard.scope import Scope, scope_of
 from app.llm.model import Model
 from app.runs.live import LiveRun
+from app.runs.tails import Tails
 from app.store.database import Database
 from app.tools.client_tools import client_tool
 from app.tools.registry import Registry
@@ -65,6 +66,7 @@ class Services:
     callers: Mapping[str, Caller]  # by name
     registry: Registry  # replaced whole when discovery finds a change
     agents: Mapping[str, Agent] = field(default_factory=dict)
+    tails: Tails = field(default_factory=Tails)
 
     def scope_for(self, run: Run, session: Session | None = None) -> Scope:
         if session is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import BigInteger, bindparam, delete, func, insert, select
+from sqlalchemy import BigInteger, bindparam, delete, func, insert, literal_column, select
 
 from app.domain.errors import Conflict
 from app.domain.ids import now
@@ -14,7 +14,14 @@ from app.store.database import Database, HotQuery
 from app.store.rows import message_from, row_of, session_from
 from app.store.tables import audit_queue, messages, runs, sessions
 
-_SESSION = HotQuery(select(sessions).where(sessions.c.id == bindparam("id")))
+_last_message_id = (
+    select(messages.c.id)
+    .where(messages.c.session_id == sessions.c.id)
+    .order_by(messages.c.position.desc())
+    .limit(literal_column("1"))
+    .label("last_message_id")
+)
+_SESSION = HotQuery(select(sessions, _last_message_id).where(sessions.c.id == bindparam("id")))
 
 _of_session = messages.c.session_id == bindparam("session_id")
 _last_position = select(func.max(messages.c.position)).where(_of_session).correlate(None).scalar_subquery()
@@ -48,8 +55,12 @@ async def create(db: Database, session: Session, key: Idempotency | None) -> Non
 
 
 async def get(db: Database, id: str) -> Session | None:
+    return (await get_with_last_message_id(db, id))[0]
+
+
+async def get_with_last_message_id(db: Database, id: str) -> tuple[Session | None, str | None]:
     rows = await db.hot_rows(_SESSION, id=id)
-    return session_from(rows[0]) if rows else None
+    return (session_from(rows[0]), rows[0]["last_message_id"]) if rows else (None, None)
 
 
 async def page(db: Database, caller: str | None, before: str | None, limit: int) -> list[Session]:
