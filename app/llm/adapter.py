@@ -27,6 +27,7 @@ _MAX_BACKOFF_SECONDS = 8
 _MAX_WAIT_SECONDS = 60
 _MAX_EVENT_BYTES = 16 * 1024 * 1024
 _MAX_ERROR_CHARACTERS = 500
+_TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _WRONG_SHAPE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _CALL_IN_PROSE = re.compile(
     r'<tool_call>|<function[= ]|\[TOOL_CALLS]|<\|python_tag\|>|"name":\s*"[\w-]+",\s*"(arguments|parameters)"'
@@ -79,14 +80,16 @@ class Adapter:
         await self._endpoint.close()
 
     async def _attempt(self, request: ModelRequest, listener: _Listener | None) -> ModelReply:
-        body = pydantic_core.to_json(self._dialect.encode(request, stream=listener is not None))
+        body = self._dialect.encode(request, stream=listener is not None)
+        content = pydantic_core.to_json(body)
         try:
             async with asyncio.timeout(self._timeout_seconds):
-                response = await self._endpoint.post(body)
+                response = await self._endpoint.post(content)
                 try:
                     draft = await self._receive(response, listener)
                 finally:
                     await response.aclose()
+            draft.cut |= _used_every_token(body, draft)
             return finish(draft, self._name)
         except TimeoutError:
             raise Failure(
@@ -174,6 +177,11 @@ def _ended(reader: Reader) -> Draft:
     if (draft := reader.draft()) is None:
         raise Failure("closed its stream before the answer was complete, so none of that answer's calls ran")
     return draft
+
+
+def _used_every_token(body: JsonObject, draft: Draft) -> bool:
+    """Some servers call a cut reply complete. A count above the limit only shows that it is ignored."""
+    return any(0 < draft.usage.output_tokens == body.get(limit) for limit in _TOKEN_LIMITS)
 
 
 def _amend(request: ModelRequest, remedy: Remedy | None) -> ModelRequest:

@@ -9,7 +9,7 @@ from app.llm import failures
 from app.llm.dialect import Dialect, function_schema
 from app.llm.draft import Draft, DraftCall, as_text, count
 from app.llm.model import ModelRequest
-from app.llm.replay import CallIds, call_name, in_base64, is_silent, own_state
+from app.llm.replay import CallIds, call_name, in_base64, is_silent, own_state, turn_start
 
 _ANSWER_TOKENS = 8192  # the API has no default for `max_tokens`
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -55,9 +55,7 @@ class AnthropicMessages(Dialect):
         return encoded
 
     def _messages(self, messages: Sequence[Message]) -> list[JsonObject]:
-        # A thinking block may be bound to all that came before it, and old turns and images get dropped.
-        # Only the turn under way needs its thinking, so only that turn keeps it.
-        turn_start = max(at for at, message in enumerate(messages) if message.role == "user")
+        start = turn_start(messages)
         encoded: list[JsonObject] = []
         ids = CallIds(self._name)
         for at, message in enumerate(messages):
@@ -69,7 +67,7 @@ class AnthropicMessages(Dialect):
             elif is_silent(message):
                 continue
             else:
-                layout = own_state(message, self._name, "anthropic") if at > turn_start else None
+                layout = own_state(message, self._name, "anthropic") if at > start else None
                 blocks = _assistant(message, ids, layout)
             if encoded and encoded[-1]["role"] == role:
                 encoded[-1]["content"] += blocks

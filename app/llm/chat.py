@@ -10,7 +10,7 @@ from app.llm.dialect import Dialect, function_schema
 from app.llm.draft import Draft, DraftCall, as_text, count
 from app.llm.model import ModelRequest
 
-_ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+_ECHOED = ("reasoning_content", "reasoning", "reasoning_details", "reasoning_items", "extra_content")
 _CUT = ("length", "max_tokens", "model_length")
 _BROKEN = (
     "error",
@@ -99,6 +99,7 @@ class ChatReader:
         self._text: list[str] = []
         self._calls: list[_Call] = []
         self._echoed: JsonObject = {}
+        self._thinking: list[JsonObject] = []
         self._usage: Json = None
         self._finish_reason = ""
 
@@ -143,6 +144,8 @@ class ChatReader:
         echoed_calls = [call.echoed for call in self._calls]
         if self._echoed or any(echoed_calls):
             draft.state["chat"] = {"message": self._echoed, "calls": echoed_calls}
+        if blocks := _whole_blocks(self._thinking):
+            draft.state["thinking_blocks"] = blocks
         return draft
 
     def _check_finish_reason(self) -> None:
@@ -157,6 +160,7 @@ class ChatReader:
             if (value := message.get(key)) is not None:
                 so_far = self._echoed.get(key)
                 self._echoed[key] = so_far + value if isinstance(so_far, str | list) else value
+        self._thinking += message.get("thinking_blocks") or ()
         content = message.get("content") or message.get("refusal") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
@@ -183,6 +187,19 @@ class ChatReader:
         starts_again = call.arguments.endswith("}") and as_text(function.get("arguments")).startswith("{")
         is_next = name != call.name or (not call.provider_id and (bool(id) or starts_again))
         return None if is_next else call
+
+
+def _whole_blocks(pieces: list[JsonObject]) -> list[JsonObject]:
+    """Anthropic's thinking as LiteLLM passes it on: a block comes in pieces, and ends at its signature."""
+    blocks, thinking = [], ""
+    for piece in pieces:
+        thinking += as_text(piece.get("thinking"))
+        if piece.get("type") == "redacted_thinking":
+            blocks.append({"type": "redacted_thinking", "data": piece.get("data")})
+        elif signature := piece.get("signature"):
+            blocks.append({"type": "thinking", "thinking": thinking, "signature": signature})
+            thinking = ""
+    return blocks
 
 
 def _call_parts(message: JsonObject) -> list[JsonObject]:

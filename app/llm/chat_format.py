@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from app.domain.messages import Image, Message, ToolOffer
 from app.domain.values import JsonObject
 from app.llm.dialect import function_schema
-from app.llm.replay import CallIds, call_name, data_url, is_silent, own_state
+from app.llm.replay import CallIds, call_name, data_url, is_silent, own_state, turn_start
 
 
 def encode_tools(tools: Sequence[ToolOffer], provider: str = "openai") -> list[JsonObject]:
@@ -17,7 +17,8 @@ def encode_messages(system: str, messages: Sequence[Message], model_name: str = 
     encoded: list[JsonObject] = [{"role": "system", "content": system}] if system else []
     ids = CallIds(model_name)
     pictures: list[JsonObject] = []
-    for message in messages:
+    start = turn_start(messages)
+    for at, message in enumerate(messages):
         if message.role == "tool":
             id = ids.of_result(message)
             encoded.append({"role": "tool", "tool_call_id": id, "content": message.content or ""})
@@ -32,6 +33,8 @@ def encode_messages(system: str, messages: Sequence[Message], model_name: str = 
             encoded.append(_user(message))
         elif not is_silent(message):
             encoded.append(_assistant(message, ids, model_name))
+            if at > start and (blocks := own_state(message, model_name, "thinking_blocks")):
+                encoded[-1]["thinking_blocks"] = blocks
     if pictures:
         encoded.append({"role": "user", "content": pictures})
     return encoded

@@ -74,7 +74,10 @@ _BAD_PARAMETER = _any_of(
 _REMEDIES = (
     (_any_of(r"tool[_ ]choice|forces tool use"), Remedy.FREE_CHOICE),
     (
-        _any_of(r"signature|encrypted.content|thinking.{0,10}block|(call_id|tool_use\.id|\]\.id)\b"),
+        _any_of(
+            r"signature|encrypted.content|thinking.{0,10}block|(call_id|tool_use\.id|\]\.id)\b",
+            r"reasoning_(content|details|items)|extra_content|messages\W+\d.{0,80}\breasoning\b",
+        ),
         Remedy.FORGET_STATE,
     ),
     (_any_of(r"must alternate|role 'user' after role 'tool'"), Remedy.ALTERNATE),

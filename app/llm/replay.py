@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Sequence
 
 from app.domain.messages import Image, Message, Proposal
 from app.domain.values import Json
@@ -37,6 +38,14 @@ def own_state(message: Message, model_name: str, key: str) -> Json:
     """What this model stored under `key`. Each format has its own keys, since a model's `api` can change."""
     state = message.provider_state
     return state.data.get(key) if state and state.data and state.model == model_name else None
+
+
+def turn_start(messages: Sequence[Message]) -> int:
+    """Only the turn under way needs Anthropic's thinking blocks, so only that turn keeps them.
+
+    A block may be bound to all that came before it, and old turns and images get dropped.
+    """
+    return max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
 
 
 def call_name(proposal: Proposal) -> str:

@@ -11,7 +11,7 @@ from app.llm.chat import ChatReader
 from app.llm.draft import read_arguments
 from app.llm.model import ModelError
 from app.simulator.model.steps import Raw, RawStream
-from tests.llm.wire import answered, ask, call, calls_of, completion, delta, more, stream, two_calls
+from tests.llm.wire import answered, ask, call, calls_of, completion, delta, error, more, stream, two_calls
 
 pytestmark = pytest.mark.anyio
 each_reader = pytest.mark.parametrize("format", ["chat", "responses", "anthropic"])
@@ -95,6 +95,24 @@ async def test_no_call_of_a_message_cut_by_the_output_limit_may_run(sim, models,
     assert calls_of(reply) == [("set_led", "{}")] * 2
     assert [item.text for item in reply.unreadable.values()] == ['{"num":7}', text]
     assert all("output limit" in item.reason for item in reply.unreadable.values())
+
+
+@pytest.mark.parametrize(("limit", "is_cut"), [(19, True), (20, False), (18, False)])
+@pytest.mark.parametrize(
+    ("format", "parameter"),
+    [("chat", "max_tokens"), ("chat", "max_completion_tokens"), ("responses", "max_output_tokens")],
+)
+async def test_a_reply_that_used_every_token_is_cut_whatever_it_says(
+    sim, models, format, parameter, limit, is_cut
+):
+    item = {"type": "function_call", "call_id": "c1", "name": "set_led", "arguments": ""}
+    replies = {
+        "chat": completion(call("")).body | {"usage": {"prompt_tokens": 5, "completion_tokens": 19}},
+        "responses": {"status": "completed", "output": [item], "usage": {"output_tokens": 19}},
+    }
+    sim.model.script(Raw(replies[format]))
+    reply = await models(format, parameters={parameter: limit}).reply(ask())
+    assert (reply.cut, len(reply.unreadable)) == (is_cut, is_cut)
 
 
 async def test_cut_text_is_returned_but_a_cut_before_any_text_is_an_error(sim, models):
@@ -226,6 +244,33 @@ async def test_state_from_deltas_with_nothing_else_goes_back_only_to_its_model(s
     other, _ = await replayed(sim, models(name="other"), *answered(reply))
     assert (own["reasoning_content"], own["tool_calls"]) == ("Thinking.", [call(extra_content=signed)])
     assert other == {"role": "assistant", "content": None, "tool_calls": [call(id="call00001")]}
+
+
+async def test_thinking_blocks_from_a_proxy_go_back_whole_and_only_within_their_turn(sim, models):
+    model, hidden = models(), {"type": "redacted_thinking", "data": "aGlk"}
+    pieces = [{"thinking": "Think"}, {"thinking": "ing."}, {"thinking": "", "signature": "c2ln"}, hidden]
+    deltas = [delta(thinking_blocks=[{"type": "thinking", **piece}]) for piece in pieces]
+    sim.model.script(stream(*deltas, delta(call(index=0))))
+    history = answered(await model.reply(ask(), ignore))
+
+    within, _ = await replayed(sim, model, *history)
+    later, *_ = await replayed(sim, model, *history, Message("assistant", "Done."), Message("user", "Again."))
+    signed = {"type": "thinking", "thinking": "Thinking.", "signature": "c2ln"}
+    assert within["thinking_blocks"] == [signed, hidden]
+    assert "thinking_blocks" not in later
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning", "extra_content"])
+async def test_an_echoed_field_that_is_refused_is_left_out_of_one_more_request(sim, models, field):
+    model = models()
+    sim.model.script(
+        completion(call(), **{field: "Hm."}), error(400, f"Unknown parameter: messages[2].{field}")
+    )
+    history = answered(await model.reply(ask()))
+
+    asker, _ = await replayed(sim, model, *history)
+    assert field in sim.model.requests[-2].body["messages"][2]
+    assert field not in asker
 
 
 @pytest.mark.parametrize(

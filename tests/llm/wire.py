@@ -1,6 +1,7 @@
 """Models that point at the stand-in, and pieces of replies as servers send them."""
 
 import io
+import secrets
 
 from PIL import Image as Picture
 
@@ -103,9 +104,10 @@ def error(status, message="", headers=None, **fields):
 
 def two_calls(format, arguments, *, cut=False, ends=True):
     """A stream in any format with a sound call, then one with these arguments."""
+    ids = [secrets.token_hex(4), secrets.token_hex(4)]
     if format == "responses":
         items = [
-            {"type": "function_call", "call_id": f"c{n}", "name": "set_led", "arguments": text}
+            {"type": "function_call", "call_id": ids[n], "name": "set_led", "arguments": text}
             for n, text in enumerate(['{"num":7}', arguments])
         ]
         events = [{"type": "response.output_item.done", "item": item} for item in items]
@@ -114,12 +116,12 @@ def two_calls(format, arguments, *, cut=False, ends=True):
     elif format == "anthropic":
         events = [{"type": "message_start", "message": {}}]
         for n, text in enumerate(['{"num":7}', arguments]):
-            block = {"type": "tool_use", "id": f"c{n}", "name": "set_led", "input": {}}
+            block = {"type": "tool_use", "id": ids[n], "name": "set_led", "input": {}}
             piece = {"type": "input_json_delta", "partial_json": text}
             events.append({"type": "content_block_start", "index": n, "content_block": block})
             events.append({"type": "content_block_delta", "index": n, "delta": piece})
         end = [{"type": "message_delta", "delta": {"stop_reason": "max_tokens" if cut else "tool_use"}}]
     else:
-        events = [delta(call(id="c0", index=0)), delta(call(arguments, index=1))]
+        events = [delta(call(id=ids[0], index=0)), delta(call(arguments, id=ids[1], index=1))]
         end = [delta(finish_reason="length" if cut else "tool_calls")]
     return RawStream(events + end if ends else events)
