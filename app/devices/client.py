@@ -3,8 +3,8 @@
 import asyncio
 import ssl
 import time
-from collections.abc import AsyncIterable
-from contextlib import aclosing
+from collections.abc import AsyncIterable, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import cast
@@ -21,6 +21,7 @@ from app.domain.values import clean_text, shorten
 _LIMITS = httpx.Limits(max_connections=1, keepalive_expiry=1)
 _IDLE_PER_DEVICE = 8
 _SWEEP_SECONDS = 60
+_CATCH_UP_SECONDS = 0.5
 
 _parse_url = lru_cache(maxsize=1024)(httpx.URL)
 
@@ -84,7 +85,7 @@ class DeviceClient:
         started = time.perf_counter()
         status_code, outcome = None, Outcome.UNCLEAR
         try:
-            async with asyncio.timeout(timeout_seconds + protocol.grace_seconds):
+            async with _time_limit(request, timeout_seconds + protocol.grace_seconds):
                 response = await transport.handle_async_request(request)
                 status_code = response.status_code
                 async with aclosing(cast(httpx.AsyncByteStream, response.stream)) as stream:
@@ -140,6 +141,31 @@ class DeviceClient:
         for idle in unused:
             for transport in idle.transports:
                 await transport.aclose()
+
+
+@asynccontextmanager
+async def _time_limit(request: httpx.Request, seconds: float) -> AsyncIterator[None]:
+    """A process that was paused past the limit first reads the reply that may lie in its socket.
+
+    Only once the request has left: one that has not must not leave late.
+    """
+    loop = asyncio.get_running_loop()
+    due, sent = loop.time() + seconds, False
+
+    async def trace(event: str, _: object) -> None:
+        nonlocal sent
+        sent |= event == "http11.receive_response_headers.started"
+
+    def expire() -> None:
+        limit.reschedule(loop.time() + min(loop.time() - due, _CATCH_UP_SECONDS) if sent else 0)
+
+    request.extensions["trace"] = trace
+    async with asyncio.timeout(None) as limit:
+        timer = loop.call_at(due, expire)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
 
 def _outgoing(device: Device, request: DeviceRequest) -> httpx.Request:
