@@ -9,12 +9,13 @@ LONG_SECONDS = 100  # a timeout or a wait that no test sits out
 
 PUMP = f"""
 devices:
-  led: {{tools: {{set_led: {{timeout_seconds: {LONG_SECONDS}}}, get_led: {{timeout_seconds: {LONG_SECONDS}}}}}}}
+  led:
+    tools: {{set_led: {{timeout_seconds: {LONG_SECONDS}}}, get_led: {{timeout_seconds: {LONG_SECONDS}}}}}
   plc: {{tools: {{set_plc_output: {{timeout_seconds: {LONG_SECONDS}}}}}}}
   pump:
     url: $SIM/deviceshifu-pump
     tools:
-      get_total: {{description: Read the total., access: read, requests: [{{path: /total}}], result: text | float}}
+      get_total: {{description: Read it., access: read, requests: [{{path: /total}}], result: text | float}}
       dose:
         description: Dose.
         access: write
@@ -66,3 +67,26 @@ def until_accepted(gateway, requests=1):
 def logged(process, event):
     lines = [json.loads(line) for line in process.log.read_text().splitlines() if line.startswith("{")]
     return [line for line in lines if line["event"] == event]
+
+
+def streamed(client, session, content="Go."):
+    return client.stream("POST", f"/sessions/{session}/messages", json={"content": content, "stream": True})
+
+
+def until(events, is_last):
+    """The events up to the first that `is_last(name, data)`, which must come."""
+    seen = []
+    for event in events:
+        seen.append(event)
+        if is_last(*event):
+            return seen
+    raise AssertionError(f"the stream ended after {seen}")
+
+
+def text_of(events):
+    """The streamed text, by message id."""
+    texts = {}
+    for name, data in events:
+        if name == "text.delta":
+            texts[data["message_id"]] = texts.get(data["message_id"], "") + data["text"]
+    return texts

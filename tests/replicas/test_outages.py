@@ -5,7 +5,7 @@ import time
 import pytest
 
 from app.simulator import Call, Held
-from tests.harness import eventually, events_of, in_background
+from tests.harness import events_of, eventually, in_background
 from tests.harness.databases import Postgres
 from tests.replicas.bench import (
     LEASE_SECONDS,
