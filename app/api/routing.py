@@ -11,6 +11,7 @@ from starlette.types import Receive, Scope
 
 from app.domain.access import Caller
 from app.domain.errors import Invalid, NotJson, TooLarge
+from app.domain.ids import now
 from app.domain.values import Json, digest, parse_json
 from app.gateway import Gateway
 from app.store.changes import Idempotency
@@ -36,6 +37,7 @@ class KeyedRequest(Request):
         super().__init__(scope, receive)
         self.gateway: Gateway = self.app.state.gateway
         self.caller: Caller = self.app.state.keys.identify(self.headers)
+        self.arrived_at = now()
         self._document: Json = None
         if "\0" in scope["path"] or b"%00" in scope["query_string"]:
             raise Invalid("The URL holds a NUL character.")

@@ -40,6 +40,10 @@ class Guard:
             return await self._keep(journal, _unanswered(call, journal.cancelled))
         if call.is_write and call.cleared_at:
             return await self._keep(journal, await recover(self._plant, journal, scope.registry, call))
+        if call.status is CallStatus.RUNNING:
+            # Adopted before it wrote. It queues anew, perhaps behind calls that wait for its own locks.
+            journal.released.append(call.id)
+            await journal.persist()
         try:
             _check_unchanged(scope, call)
             order = scope.check(call)

@@ -48,7 +48,9 @@ def objection(order: Order | None, reply: Reply) -> Error | None:
 
 
 def answered(request: RequestRecord, reply: Reply, accepted: bool) -> RequestRecord:
-    if reply.outcome is Outcome.UNREACHED:
+    if (
+        reply.outcome is Outcome.UNREACHED and not request.final
+    ):  # a `finally` stays cleared: it is still owed
         return replace(request, state=RequestState.NOT_SENT, duration_ms=reply.duration_ms)
     if reply.status_code is None:  # a repeated `finally` must not keep an earlier answer
         return replace(

@@ -1,7 +1,7 @@
 """A halt passes the lock, so it can overtake the very write that it must stop. Then it is sent again."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,19 +16,34 @@ _POLL_SECONDS = 0.05
 
 
 async def send_halt(attempt: Attempt) -> Ending:
+    return await _send_until_last(attempt, Sequence(attempt).send)
+
+
+async def resend_halt(attempt: Attempt) -> Ending:
+    """For an adopter, who cannot know that the stop went out, or that it was the last word."""
+    journal = attempt.journal
+    await journal.patiently(lambda: journal.commit(attempt.gate(spend=True)))  # stops what began meanwhile
+    return await _send_until_last(attempt, lambda: _repeat(attempt))
+
+
+async def _send_until_last(attempt: Attempt, send: Callable[[], Awaitable[Ending]]) -> Ending:
     overtaken = await _about_to_overtake(attempt)
-    ending = await Sequence(attempt).send()
+    ending = await send()
     if overtaken is not None and not overtaken:
         return ending
 
     await attempt.journal.persist()
     await _outwait(attempt, overtaken)
+    return await _repeat(attempt)
+
+
+async def _repeat(attempt: Attempt) -> Ending:
     first_index = len(attempt.call.requests)
     attempt.update(requests=attempt.call.requests + records_of(attempt.order.plan))
     again = await Sequence(attempt, first_index).send()
     if again.status is CallStatus.SUCCEEDED or attempt.call.cleared_at is None:
         return again
-    # The overtaken write may have started the machine after our first stop.
+    # An earlier stop may have acted, and a write may have started the machine after it.
     return replace(again, status=CallStatus.UNKNOWN)
 
 

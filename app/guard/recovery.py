@@ -1,4 +1,4 @@
-"""Ends a write that a dead replica had cleared. It is never continued or sent again, `finally` aside."""
+"""Ends a write that a dead replica had cleared. Only `finally` and a halt are ever sent again."""
 
 from contextlib import suppress
 
@@ -10,6 +10,7 @@ from app.domain.errors import Error
 from app.guard import readings
 from app.guard.attempt import Attempt, Ending, subject_of
 from app.guard.denials import Denied
+from app.guard.halts import resend_halt
 from app.guard.journal import Journal
 from app.guard.plant import Plant
 from app.guard.scope import Order, Scope, scope_of
@@ -31,9 +32,14 @@ async def recover(plant: Plant, journal: Journal, registry: Registry, call: Tool
         subject = subject_of(call) if call.device or call.name in registry.tools else None
         return call.ended(CallStatus.UNKNOWN, error=error, unsettles=subject)
 
-    whole = error is _INTERRUPTED and _went_out_whole(order, call)
     attempt = Attempt(plant, journal, registry, order, call)
-    return attempt.ended(await readings.verify(attempt, Ending(CallStatus.UNKNOWN, error, whole=whole)))
+    if order.tool.halt and order.plan:
+        ending = await resend_halt(attempt)
+    else:
+        ending = Ending(
+            CallStatus.UNKNOWN, error, whole=error is _INTERRUPTED and _went_out_whole(order, call)
+        )
+    return attempt.ended(await readings.verify(attempt, ending))
 
 
 def _order_if_unchanged(scope: Scope, call: ToolCall) -> Order | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from app.config.schema import DEFAULT_TIMEOUT_SECONDS
 from app.devices.device import Device
 from app.devices.requests import DeviceRequest, Outcome, Reply
-from app.domain.calls import CallStatus, RequestState, ToolCall
+from app.domain.calls import CallStatus, RequestRecord, RequestState, ToolCall
 from app.domain.errors import Error, Unavailable
 from app.guard import exchange
 from app.guard.attempt import Attempt, Ending
@@ -173,7 +173,7 @@ class Sequence:
 async def send_finally(
     plant: Plant, journal: Journal, call: ToolCall, device: Device, order: Order | None
 ) -> tuple[ToolCall, bool]:
-    """Send each `finally` request that is not recorded as accepted, until it is. Needs no database.
+    """Send each cleared `finally` request that is not recorded as accepted, until it is. Needs no database.
 
     They come from the record, so an adopter can send them even if the tool has changed since.
     """
@@ -182,7 +182,7 @@ async def send_finally(
     for index, record in enumerate(call.requests):
         request = DeviceRequest(record.method, record.url, record.body, record.content_type, timeout_seconds)
         give_up_at = time.monotonic() + timeout_seconds
-        while record.final and not record.accepted:
+        while _is_owed(record):
             await journal.confirm_owner()
             reply = await exchange.send(plant, journal, call.name, device, request)
             record = requests[index] = exchange.answered(record, reply, not exchange.objection(order, reply))
@@ -191,4 +191,8 @@ async def send_finally(
             if record.accepted or time.monotonic() + _REPEAT_SECONDS >= give_up_at:
                 break
             await asyncio.sleep(_REPEAT_SECONDS)
-    return call, all(record.accepted for record in requests if record.final)
+    return call, not any(map(_is_owed, requests))
+
+
+def _is_owed(request: RequestRecord) -> bool:
+    return request.final and request.state is not RequestState.NOT_SENT and not request.accepted

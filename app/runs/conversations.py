@@ -86,7 +86,12 @@ class Conversations:
         self, caller: Caller, session_id: str, message: NewMessage, key: Idempotency | None = None
     ) -> str:
         """Start a run and return its id, or the id of the run that this key started."""
-        run_id = new_id("run")  # its time is when the run began
+        return await self._post(new_id("run"), caller, session_id, message, key)
+
+    async def _post(
+        self, run_id: str, caller: Caller, session_id: str, message: NewMessage, key: Idempotency | None
+    ) -> str:
+        """The time in `run_id` is when the run began, so make it before waiting for anything."""
         while True:  # again if another run came and went, or the session was deleted
             found, last_message_id = await sessions.get_with_last_message_id(self._db, session_id)
             session = _readable(caller, found)
@@ -109,6 +114,7 @@ class Conversations:
         self, caller: Caller, session: Session, message: NewMessage, key: Idempotency | None = None
     ) -> str:
         """As `post`, to a new session. That is not stored for a repeat, or for a message that is refused."""
+        run_id = new_id("run")
         require(caller, Role.OPERATOR)
         if earlier := await idempotency.created_by(self._db, key):
             return earlier
@@ -118,7 +124,7 @@ class Conversations:
         for image in message.images:
             await self._upload(session, image)
         await sessions.create(self._db, session, None)
-        return await self.post(caller, session.id, message, key)
+        return await self._post(run_id, caller, session.id, message, key)
 
     async def _start(
         self,

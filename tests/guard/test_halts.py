@@ -4,6 +4,7 @@ import asyncio
 from contextlib import contextmanager
 
 import asyncpg
+import pytest
 
 from app.simulator import Call, Held
 from tests.guard.plant import (
@@ -18,6 +19,7 @@ from tests.guard.plant import (
     written,
 )
 from tests.harness import KEYS, eventually, free_port, in_background
+from tests.mcp.clients import Mcp
 
 PATIENT = {"timeout_seconds": 60}
 
@@ -204,3 +206,29 @@ def test_a_replica_that_is_full_still_takes_a_halt(start, sim, pump):
     assert gateway.post("/tools/start/calls").status_code == 429
     assert ending(gateway.call("halt")) == "succeeded"
     assert ending(gateway.ended(pulse)) == "partial cancelled"
+
+
+@pytest.mark.parametrize("route", ["mcp", "openai"])
+def test_a_request_whose_key_is_slow_to_be_looked_up_still_began_before_the_halt(
+    start, sim, pump, postgres_store, route
+):
+    here, there = start(pump_with()), start(pump_with())
+    sim.model.script(Call("start"), "It was halted.")
+    chat = {"model": "main", "messages": [{"role": "user", "content": "Start the pump."}]}
+    requests = {
+        "mcp": lambda: Mcp(here).call("start", idempotency_key="a"),
+        "openai": lambda: here.post(
+            "/openai/v1/chat/completions", json=chat, headers={"Idempotency-Key": "a"}
+        ),
+    }
+    blocked = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'SELECT idem%'"
+
+    with locked(postgres_store, "idempotency_keys"):
+        reply = in_background(requests[route])
+        eventually(lambda: postgres_store.sql(blocked))
+        halt = begin(there, "halt")
+        eventually(lambda: written(sim))
+
+    reply.result()
+    assert [ending(call) for call in here.calls(name="start")] == ["denied cancelled"]
+    assert (ending(there.ended(halt)), moves(sim)) == ("succeeded", ["stop"])

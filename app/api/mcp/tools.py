@@ -46,6 +46,7 @@ class Tools:
     def __init__(self, request: KeyedRequest) -> None:
         self._gateway = request.gateway
         self._caller = request.caller
+        self._asked_at = request.arrived_at
         self._scope = scope_of(request.gateway.services.registry, request.caller)
         self._follow_up = _free_name("get_tool_call", self._scope.registry.tools.__contains__)
 
@@ -92,7 +93,13 @@ class Tools:
                 key = self._key(name, given, arguments)
         is_repeat = await idempotency.created_by(self._gateway.db, key) is not None
         call = await self._gateway.calls.make(
-            self._caller, name, arguments, metadata={"via": "mcp"}, key=key, wait_seconds=DEFAULT_WAIT_SECONDS
+            self._caller,
+            name,
+            arguments,
+            metadata={"via": "mcp"},
+            key=key,
+            wait_seconds=DEFAULT_WAIT_SECONDS,
+            asked_at=self._asked_at,
         )
         if is_repeat:
             return await self._result(call, repeat="This key was used before, so nothing new was sent.")
