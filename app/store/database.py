@@ -84,7 +84,10 @@ class Database:
 
     def _use(self, engine: AsyncEngine) -> None:
         self.engine = engine
-        self._autocommit = engine.execution_options(isolation_level="AUTOCOMMIT")
+        # On SQLite the switch of level is awaited, and a cancel in the middle loses the only connection.
+        self._alone = (
+            engine.begin if self.file else engine.execution_options(isolation_level="AUTOCOMMIT").connect
+        )
 
     def _postgres_engine(self, pool_size: int) -> AsyncEngine:
         engine = create_async_engine(
@@ -179,7 +182,7 @@ class Database:
 
     async def read_clock(self) -> None:
         """Keeps `time_of` true. Raises `Unavailable`."""
-        async with self._guarded(), self._autocommit.connect() as connection:
+        async with self._guarded(), self._alone() as connection:
             await self._read_clock(connection)
 
     async def _read_clock(self, connection: AsyncConnection) -> None:
@@ -209,7 +212,7 @@ class Database:
 
     async def rows(self, statement: Executable, **parameters: Any) -> Sequence[Row]:
         """Run one statement, which commits by itself."""
-        async with self._guarded(), self._autocommit.connect() as connection:
+        async with self._guarded(), self._alone() as connection:
             result = await connection.execute(statement, parameters)
             return result.mappings().all() if result.returns_rows else ()
 
