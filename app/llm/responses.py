@@ -64,7 +64,11 @@ class Responses(Dialect):
         ]
         if layout := own_state(message, self._name, "responses"):
             return [calls[item] if isinstance(item, int) else item for item in layout]
-        return [{"role": "assistant", "content": message.content}, *calls] if message.content else calls
+        return [_said(message.content), *calls] if message.content else calls
+
+
+def _said(text: str) -> JsonObject:
+    return {"type": "message", "role": "assistant", "content": text}  # llama.cpp needs the optional `type`
 
 
 def _content(message: Message) -> Json:
@@ -119,7 +123,7 @@ class ResponsesReader:
             elif item["type"] == "message" and (text := _text(item)):
                 draft.text += text
                 phase = {"phase": item["phase"]} if item.get("phase") else {}
-                layout.append({"role": "assistant", "content": text, **phase})
+                layout.append(_said(text) | phase)
             elif item["type"] == "reasoning" and item.get("encrypted_content"):
                 layout.append(
                     {key: value for key, value in item.items() if key != "status" and value is not None}

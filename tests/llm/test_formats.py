@@ -197,7 +197,7 @@ async def test_responses_gets_its_items_back_in_order_with_their_phase(sim, mode
     body = sim.model.requests[1].body
     assert body["input"][1:-1] == [
         thought,
-        {"role": "assistant", "content": "On it.", "phase": "commentary"},
+        {"type": "message", "role": "assistant", "content": "On it.", "phase": "commentary"},
         asked,
     ]
     assert [tool["strict"] for tool in body["tools"]] == [False, False]

@@ -1,5 +1,7 @@
 """Shorthands for tests that talk to a gateway."""
 
+import base64
+
 from tests.harness import events_of
 from tests.llm.wire import FORMATS
 
@@ -36,6 +38,13 @@ def say(gateway, content, session, *, streamed=False, **body):
         run["content"] or ""
     )
     return run
+
+
+def part(data):
+    return {
+        "type": "image_url",
+        "image_url": {"url": f"data:image/gif;base64,{base64.b64encode(data).decode()}"},
+    }
 
 
 def ending(run):

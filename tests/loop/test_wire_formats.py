@@ -1,6 +1,5 @@
 """The gateway over each wire format, judged by a stand-in that refuses what its provider would."""
 
-import base64
 import io
 import json
 
@@ -10,7 +9,7 @@ import pytest
 from app.simulator.model.steps import Call
 from app.simulator.scenario import REQUESTS
 from tests.llm.wire import DIALECTS, FORMATS, picture
-from tests.loop.conversing import MODELS, NEEDS_APPROVAL, calls_in, ending, say
+from tests.loop.conversing import MODELS, NEEDS_APPROVAL, calls_in, ending, part, say
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -59,13 +58,6 @@ def test_signatures_and_reasoning_survive_an_approval_and_a_restart(start, sim, 
         assert sent.count(STATE[format]) >= 2
         assert "skip_thought_signature_validator" not in sent
     assert not sim.model.refusals
-
-
-def part(data):
-    return {
-        "type": "image_url",
-        "image_url": {"url": f"data:image/gif;base64,{base64.b64encode(data).decode()}"},
-    }
 
 
 def test_a_callers_images_reach_the_model_typed_and_scaled_and_only_in_their_run(start, sim):

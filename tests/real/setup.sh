@@ -9,12 +9,12 @@ DIR=$(cd "$1" && pwd)
 
 if [ ! -x "$DIR/llama/bin/llama-server" ]; then
     command -v micromamba >/dev/null || { echo "make test-real needs micromamba to install llama.cpp" >&2; exit 1; }
-    micromamba create --quiet --yes --prefix "$DIR/llama" --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
+    micromamba create --quiet --yes --prefix "$DIR/llama" --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
 fi
 
 if [ ! -f "$DIR/litellm/.installed" ]; then
     "$UV" venv --quiet --clear --no-project "$DIR/litellm"
-    "$UV" pip install --quiet --python "$DIR/litellm" 'litellm[proxy]'
+    "$UV" pip install --quiet --python "$DIR/litellm" 'litellm[proxy]==1.108.22'
     touch "$DIR/litellm/.installed"
 fi
 
