@@ -48,7 +48,11 @@ async def create(db: Database, session: Session, key: Idempotency | None) -> Non
     """Raises `Duplicate` if the idempotency key is taken."""
     if db.is_postgres:
         await one_statement.create_session(db, session, key)
-        return
+    else:
+        await create_portably(db, session, key)
+
+
+async def create_portably(db: Database, session: Session, key: Idempotency | None) -> None:
     async with db.transaction() as connection:
         await idempotency.keep(connection, key, session.id)
         await connection.execute(insert(sessions).values(row_of(session)))
