@@ -4,6 +4,7 @@ A test that takes `store` runs on SQLite and again on Postgres, and one that tak
 Postgres alone. Any other runs once: on Postgres if its programs are installed, else on SQLite.
 """
 
+import gc
 import logging
 import os
 from contextlib import ExitStack
@@ -14,6 +15,13 @@ import pytest
 from app.simulator import Simulator
 from tests.harness.databases import Postgres, Store, postgres_programs
 from tests.harness.gateways import InProcess, InThread, write_config
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """A gateway in a thread would stand still whenever the collector walked all that pytest has loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture
