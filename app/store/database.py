@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import asyncpg
-from sqlalchemy import ColumnElement, Executable, Select, Table, event, exc, func, literal, select
+from sqlalchemy import ColumnElement, Executable, Select, Table, TextClause, event, exc, func, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.pool import PoolProxiedConnection
 
 from app.config.settings import Settings
 from app.domain.errors import Unavailable
@@ -49,9 +50,9 @@ class Duplicate(Exception):
 
 
 class HotQuery:
-    """A select on the path of every message, compiled once and run without SQLAlchemy on Postgres."""
+    """A statement on the path of every message, compiled once and run without SQLAlchemy on Postgres."""
 
-    def __init__(self, statement: Select[*tuple[Any, ...]]) -> None:
+    def __init__(self, statement: Select[*tuple[Any, ...]] | TextClause) -> None:
         self.statement = statement
 
     @cached_property
@@ -72,7 +73,7 @@ class Database:
 
         if found := re.fullmatch(r"postgres(?:ql)?(?:\+\w+)?://(.*)", url):
             self._connect_options["dsn"] = f"postgresql://{found[1]}"
-            self._use(self._postgres_engine(settings.database_pool_size))
+            self._use(self._postgres_engine(settings.database_pool_size), settings.database_pool_size)
         elif found := re.fullmatch(r"sqlite(?:\+\w+)?:///(.+)", url):
             self.file = Path(found[1])
             self._use(self._sqlite_engine(self.file))
@@ -82,8 +83,12 @@ class Database:
             )
         self.is_postgres = self.file is None
 
-    def _use(self, engine: AsyncEngine) -> None:
+    def _use(self, engine: AsyncEngine, pool_size: int = 1) -> None:
         self.engine = engine
+        # The pool's own queue lets newcomers overtake, so that under load some would wait until they fail.
+        self._turns = asyncio.Semaphore(pool_size)
+        # Kept out of the pool between hot queries, since a checkout costs more than one of those.
+        self._at_hand: list[PoolProxiedConnection] = []
         # On SQLite the switch of level is awaited, and a cancel in the middle loses the only connection.
         self._alone = (
             engine.begin if self.file else engine.execution_options(isolation_level="AUTOCOMMIT").connect
@@ -106,15 +111,19 @@ class Database:
 
         @event.listens_for(engine.sync_engine, "checkout")
         def replace_if_dead(connection: Any, record: Any, _proxy: Any) -> None:
-            # After a failover the old connections are mute, and each would cost a timeout of its own.
-            if connection.driver_connection.is_closed() or record.info["opened_at"] < self._timed_out_at:
+            if self._is_dead(connection.driver_connection, record.info):
                 raise exc.DisconnectionError
 
+        @event.listens_for(engine.sync_engine, "close")
         @event.listens_for(engine.sync_engine, "invalidate")
-        def hang_up(connection: Any, _record: Any, _error: Any) -> None:
+        def hang_up(connection: Any, *_: Any) -> None:
             connection.driver_connection.terminate()  # a polite close would wait for a mute server
 
         return engine
+
+    def _is_dead(self, connection: Any, info: Mapping[str, float]) -> bool:
+        # After a failover the old connections are mute, and each would cost a timeout of its own.
+        return bool(connection.is_closed()) or info["opened_at"] < self._timed_out_at
 
     @staticmethod
     def _sqlite_engine(file: Path) -> AsyncEngine:
@@ -158,6 +167,8 @@ class Database:
         await self.rows(select(1))
 
     async def close(self) -> None:
+        while self._at_hand:
+            self._at_hand.pop().close()
         await self.engine.dispose()
 
     @asynccontextmanager
@@ -217,31 +228,40 @@ class Database:
             return result.mappings().all() if result.returns_rows else ()
 
     async def hot_rows(self, query: HotQuery, **parameters: Any) -> Sequence[Row]:
+        """As `rows`, but on Postgres it takes the bare driver and one round trip, commit included."""
         if not self.is_postgres:
             return await self.rows(query.statement, **parameters)
+        if not self.ready:
+            raise _unavailable()
         sql, names = query.compiled
-        return await self.raw_rows(sql, *(parameters[name] for name in names))
+        with self.translated():
+            async with asyncio.timeout(self._timeout_seconds), self._turns:
+                pooled = self._take_at_hand() or await self.engine.raw_connection()
+                connection: Any = pooled.driver_connection
+                try:
+                    rows: Sequence[Row] = await connection.fetch(sql, *[parameters[name] for name in names])
+                except (asyncio.CancelledError, OSError, asyncpg.InternalClientError):
+                    connection.terminate()  # its state is unknown
+                    raise
+                finally:
+                    self._at_hand.append(pooled)
+                return rows
 
-    async def raw_rows(self, sql: str, *arguments: Any) -> Sequence[Row]:
-        """Run one Postgres statement on the bare driver: one round trip, commit included."""
-        async with self._guarded():
-            pooled = await self.engine.raw_connection()
-            connection: Any = pooled.driver_connection
-            try:
-                rows: Sequence[Row] = await connection.fetch(sql, *arguments)
-            except (asyncio.CancelledError, OSError, asyncpg.InternalClientError):
-                connection.terminate()  # its state is unknown
-                raise
-            finally:
-                pooled.close()
-            return rows
+    def _take_at_hand(self) -> PoolProxiedConnection | None:
+        pooled = self._at_hand.pop() if self._at_hand else None
+        if pooled and self._is_dead(pooled.driver_connection, pooled.info):
+            pooled.close()  # for the pool to replace
+            return None
+        return pooled
 
     @asynccontextmanager
     async def _guarded(self, *, starting: bool = False) -> AsyncIterator[None]:
         if not (self.ready or starting):
             raise _unavailable()
         with self.translated(starting=starting):
-            async with asyncio.timeout(self._timeout_seconds):
+            async with asyncio.timeout(self._timeout_seconds), self._turns:
+                if self._at_hand:  # the pool may have no other
+                    self._at_hand.pop().close()
                 yield
 
     @contextmanager

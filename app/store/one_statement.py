@@ -4,80 +4,104 @@ They must do exactly what `commits` does portably; a test holds the two forms to
 """
 
 from datetime import datetime
+from functools import cache
+
+from sqlalchemy import text
 
 from app.domain.runs import Session
 from app.domain.values import dump_json
 from app.store.changes import ADDED_LATER, PROGRESS, Change, Idempotency, Opening, Receipt, Refusal
-from app.store.database import Database
-from app.store.rows import message_row, row_of
+from app.store.database import Database, HotQuery
+from app.store.rows import message_row
 from app.store.tables import ALL_DEVICES, runs, tool_calls
 
-_KEEP_KEY = "INSERT INTO idempotency_keys SELECT $1::text, $2, $3 WHERE $1 IS NOT NULL"
 
-_CREATE_SESSION = f"""
-WITH key AS ({_KEEP_KEY})
-INSERT INTO sessions SELECT * FROM json_populate_record(NULL::sessions, $4)
-"""
+def _statement(parts: list[str], last: str) -> HotQuery:
+    return HotQuery(text(f"WITH {', '.join(parts)} {last}"))
+
+
+_KEEP_KEY = """key AS (
+    INSERT INTO idempotency_keys SELECT CAST(:key AS text), :body_digest, :id WHERE :key IS NOT NULL
+)"""
+
+_CREATE_SESSION = _statement(
+    [_KEEP_KEY], "INSERT INTO sessions SELECT * FROM json_populate_record(NULL::sessions, :session)"
+)
 
 _OPENING = {
-    "owner": "$6",
+    "owner": ":owner",
     "version": "0",
     "cancel_requested": "false",
-    "began_at": "least($7, clock_timestamp())",
-    "lease_until": "clock_timestamp() + make_interval(secs => $8)",
-    "deadline_at": "clock_timestamp() + make_interval(secs => $9)",
+    "began_at": "least(:began_at, clock_timestamp())",
+    "lease_until": "clock_timestamp() + make_interval(secs => :lease_seconds)",
+    "deadline_at": "clock_timestamp() + make_interval(secs => :deadline_seconds)",
 }
 _RUN_COLUMNS = runs.c.keys()
-_OPEN_RUN = f"""
-WITH key AS ({_KEEP_KEY}),
-message AS (INSERT INTO messages SELECT * FROM json_populate_recordset(NULL::messages, $4))
-INSERT INTO runs ({", ".join(_RUN_COLUMNS)})
-SELECT {", ".join(_OPENING.get(column, f"new.{column}") for column in _RUN_COLUMNS)}
-FROM json_populate_record(NULL::runs, $5) AS new
-RETURNING began_at
-"""
+_OPEN_RUN = _statement(
+    [
+        _KEEP_KEY,
+        "message AS (INSERT INTO messages SELECT * FROM json_populate_recordset(NULL::messages, :messages))",
+    ],
+    f"""INSERT INTO runs ({", ".join(_RUN_COLUMNS)})
+    SELECT {", ".join(_OPENING.get(column, f"new.{column}") for column in _RUN_COLUMNS)}
+    FROM json_populate_record(NULL::runs, :run) AS new
+    RETURNING began_at""",
+)
 
-_CALL_COLUMNS = [column.name for column in tool_calls.c if column.name not in ("id", *ADDED_LATER)]
-_COMMIT = f"""
-WITH fence AS (
-    SELECT cancel_requested FROM runs WHERE id = $1 AND owner = $2 AND version <= $3 FOR NO KEY UPDATE
-), stop AS (
-    SELECT coalesce(halted_at >= $8, false) AS halted FROM device_stops
-    WHERE $7 AND device IN ('{ALL_DEVICES}', $6) AND (frozen OR halted_at >= $8) FOR SHARE
+# The parts of a commit. Each write selects from `passed`, which is empty after a refusal.
+_FENCE = """fence AS (
+    SELECT cancel_requested FROM runs
+    WHERE id = :run_id AND owner = :owner AND version <= :version FOR NO KEY UPDATE
+)"""
+_NO_GATE = f"verdict AS (SELECT CASE WHEN NOT EXISTS (TABLE fence) THEN '{Refusal.LOST}' END AS refusal)"
+_GATE = f"""stop AS (
+    SELECT coalesce(halted_at >= :began_at, false) AS halted FROM device_stops
+    WHERE :stoppable AND device IN ('{ALL_DEVICES}', :device) AND (frozen OR halted_at >= :began_at) FOR SHARE
 ), checked AS (
     SELECT CASE
-        WHEN NOT EXISTS (SELECT FROM fence) THEN '{Refusal.LOST}'
-        WHEN $4::text IS NOT NULL AND (SELECT cancel_requested FROM fence) THEN '{Refusal.CANCELLED}'
+        WHEN NOT EXISTS (TABLE fence) THEN '{Refusal.LOST}'
+        WHEN (SELECT cancel_requested FROM fence) THEN '{Refusal.CANCELLED}'
         WHEN EXISTS (SELECT FROM stop WHERE halted) THEN '{Refusal.HALTED}'
-        WHEN EXISTS (SELECT FROM stop) THEN '{Refusal.FROZEN}'
+        WHEN EXISTS (TABLE stop) THEN '{Refusal.FROZEN}'
     END AS refusal
 ), taken AS (
-    INSERT INTO device_locks SELECT $5::text, $4, $1, false FROM checked
-    WHERE refusal IS NULL AND $5 IS NOT NULL
-    ON CONFLICT (device) DO UPDATE SET wanted = device_locks.holder <> $4
+    INSERT INTO device_locks SELECT CAST(:lock AS text), CAST(:holder AS text), :run_id, false FROM checked
+    WHERE refusal IS NULL AND :lock IS NOT NULL
+    ON CONFLICT (device) DO UPDATE SET wanted = device_locks.holder <> :holder
     RETURNING holder
 ), verdict AS (
-    SELECT coalesce(refusal, (SELECT '{Refusal.BUSY}' FROM taken WHERE holder <> $4)) AS refusal FROM checked
-), passed AS (
+    SELECT coalesce(refusal, (SELECT '{Refusal.BUSY}' FROM taken WHERE holder <> :holder)) AS refusal
+    FROM checked
+)"""
+_RUN = f"""passed AS (
     SELECT FROM verdict WHERE refusal IS NULL
 ), run AS (
-    UPDATE runs SET version = $3, {", ".join(f"{column} = new.{column}" for column in PROGRESS)}
-    FROM passed, json_populate_record(NULL::runs, $9) AS new WHERE runs.id = $1
-), message AS (
-    INSERT INTO messages SELECT new.* FROM passed, json_populate_recordset(NULL::messages, $10) AS new
+    UPDATE runs SET version = :version, {", ".join(f"{column} = new.{column}" for column in PROGRESS)}
+    FROM passed, json_populate_record(NULL::runs, :progress) AS new WHERE runs.id = :run_id
+)"""
+_MESSAGES = """message AS (
+    INSERT INTO messages SELECT new.* FROM passed, json_populate_recordset(NULL::messages, :messages) AS new
     ON CONFLICT DO NOTHING
-), call AS (
-    INSERT INTO tool_calls SELECT new.* FROM passed, json_populate_recordset(NULL::tool_calls, $11) AS new
+)"""
+_CALL_COLUMNS = [column.name for column in tool_calls.c if column.name not in ("id", *ADDED_LATER)]
+_CALLS = f"""call AS (
+    INSERT INTO tool_calls SELECT new.* FROM passed, json_populate_recordset(NULL::tool_calls, :calls) AS new
     ON CONFLICT (id) DO UPDATE SET {", ".join(f"{column} = excluded.{column}" for column in _CALL_COLUMNS)}
     WHERE tool_calls.ended_at IS NULL
     RETURNING id, ended_at
 ), audit AS (
     INSERT INTO audit_queue (kind, subject) SELECT 'tool_call', id FROM call WHERE ended_at IS NOT NULL
-), released AS (
-    DELETE FROM device_locks USING passed WHERE $12::text IS NOT NULL AND holder = $12 RETURNING wanted
-)
-SELECT refusal, EXISTS (SELECT FROM released WHERE wanted) AS wanted FROM verdict
-"""
+)"""
+_RELEASE = "released AS (DELETE FROM device_locks USING passed WHERE holder = :released RETURNING wanted)"
+
+
+@cache
+def _commit(gate: bool, messages: bool, calls: bool, release: bool) -> HotQuery:
+    """Only the parts that are needed, since Postgres pays to set up even those that write nothing."""
+    optional = {_MESSAGES: messages, _CALLS: calls, _RELEASE: release}
+    parts = [_FENCE, _GATE if gate else _NO_GATE, _RUN, *filter(optional.get, optional)]
+    wanted = "EXISTS (SELECT FROM released WHERE wanted)" if release else "false"
+    return _statement(parts, f"SELECT refusal, {wanted} AS wanted FROM verdict")
 
 
 def covers(change: Change) -> bool:
@@ -91,46 +115,47 @@ def covers(change: Change) -> bool:
 
 
 async def create_session(db: Database, session: Session, idempotency: Idempotency | None) -> None:
-    await db.raw_rows(_CREATE_SESSION, *_key(idempotency, session.id), dump_json(row_of(session)))
+    await db.hot_rows(_CREATE_SESSION, **_key(idempotency), id=session.id, session=dump_json(session))
 
 
 async def open_run(db: Database, opening: Opening, began_at: datetime) -> datetime:
     run = opening.run
-    [row] = await db.raw_rows(
+    [row] = await db.hot_rows(
         _OPEN_RUN,
-        *_key(opening.idempotency, run.id),
-        dump_json([message_row(run.session_id, message) for message in opening.messages]),
-        dump_json(row_of(run)),
-        opening.owner,
-        began_at,
-        opening.lease_seconds,
-        opening.deadline_seconds,
+        **_key(opening.idempotency),
+        id=run.id,
+        messages=dump_json([message_row(run.session_id, message) for message in opening.messages]),
+        run=dump_json(run),
+        owner=opening.owner,
+        began_at=began_at,
+        lease_seconds=opening.lease_seconds,
+        deadline_seconds=opening.deadline_seconds,
     )
     stored: datetime = row["began_at"]
     return stored
 
 
 async def commit(db: Database, change: Change) -> Receipt:
-    run, gate = change.run, change.gate
-    [row] = await db.raw_rows(
-        _COMMIT,
-        run.id,
-        change.claim.owner,
-        change.version,
-        gate and gate.holder,
-        gate.locks[0] if gate and gate.locks else None,
-        gate and gate.device,
-        gate is not None and gate.stoppable,
-        change.claim.began_at,
-        dump_json({column: getattr(run, column) for column in PROGRESS}),
-        dump_json([message_row(run.session_id, message) for message in change.messages]),
-        dump_json([row_of(call) for call in change.calls]),
-        change.released[0] if change.released else None,
+    run, gate, messages, calls = change.run, change.gate, change.messages, change.calls
+    [row] = await db.hot_rows(
+        _commit(bool(gate), bool(messages), bool(calls), bool(change.released)),
+        run_id=run.id,
+        owner=change.claim.owner,
+        version=change.version,
+        holder=gate and gate.holder,
+        lock=gate.locks[0] if gate and gate.locks else None,
+        device=gate and gate.device,
+        stoppable=gate and gate.stoppable,
+        began_at=change.claim.began_at,
+        progress=dump_json({column: getattr(run, column) for column in PROGRESS}),
+        messages=messages and dump_json([message_row(run.session_id, message) for message in messages]),
+        calls=calls and dump_json(calls),
+        released=change.released and change.released[0],
     )
     return Receipt(row["refusal"] and Refusal(row["refusal"]), row["wanted"])
 
 
-def _key(idempotency: Idempotency | None, object_id: str) -> tuple[str | None, str | None, str]:
-    return (
-        (idempotency.digest, idempotency.body_digest, object_id) if idempotency else (None, None, object_id)
-    )
+def _key(idempotency: Idempotency | None) -> dict[str, str | None]:
+    if idempotency is None:
+        return {"key": None, "body_digest": None}
+    return {"key": idempotency.digest, "body_digest": idempotency.body_digest}

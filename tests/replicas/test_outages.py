@@ -5,7 +5,7 @@ import time
 import pytest
 
 from app.simulator import Call, Held
-from tests.harness import events_of, eventually, in_background
+from tests.harness import at_once, events_of, eventually, in_background
 from tests.harness.databases import Postgres
 from tests.replicas.bench import (
     LEASE_SECONDS,
@@ -211,16 +211,27 @@ def test_a_write_stops_between_two_requests_if_the_database_stays_away(relay, re
     assert len(sim.writes("plc")) == 2
 
 
-def test_a_database_that_falls_silent_gives_503_and_its_dead_connections_are_dropped_together(relay, steady):
-    gateway = steady(database_url=relay.url, database_timeout_seconds=1.5)
-    for call in [in_background(gateway.calls) for _ in range(30)]:  # fills the pool
-        call.result()
+@pytest.mark.parametrize("method", ["GET", "POST"], ids=["ordinary query", "hot query"])
+def test_a_database_that_falls_silent_gives_503_and_its_dead_connections_are_dropped_together(
+    relay, steady, method
+):
+    gateway = steady(database_url=relay.url, database_timeout_seconds=3)
+    assert gateway.request(method, "/sessions").is_success
+    at_once(lambda _: gateway.request(method, "/sessions"), range(30))  # fills the pool
 
     relay.silence()
-    assert gateway.get("/tool-calls").status_code == 503
+    assert gateway.request(method, "/sessions").status_code == 503
     relay.mend()
 
-    assert [gateway.get("/tool-calls").status_code for _ in range(10)] == [200] * 10
+    assert all(gateway.request(method, "/sessions").is_success for _ in range(10))
+
+
+def test_hot_and_ordinary_queries_share_a_small_pool(steady):
+    gateway = steady(database_pool_size=2)
+
+    replies = at_once(lambda method: gateway.request(method, "/sessions"), ["GET", "POST"] * 30)
+
+    assert [reply.status_code for reply in replies] == [200, 201] * 30
 
 
 def test_a_replica_that_is_cut_off_alone_loses_its_run_and_adds_the_late_result(relay, replica, sim):

@@ -6,7 +6,6 @@ from datetime import timedelta
 from itertools import product
 
 import pytest
-from sqlalchemy import text
 
 from app.config.settings import Settings
 from app.domain.access import Access
@@ -61,6 +60,9 @@ CHANGES = {
     "later clearing": change(Gate("call", "pump", stoppable=True), [CLEARED]),
     "function": change(Gate("call", stoppable=True), [replace(CLEARED, device=None)]),
     "read": change(Gate("call", "pump", ["pump"]), [CLEARED]),
+    "look": change(Gate("call", "pump", stoppable=True)),
+    "all at once": change(Gate("next", stoppable=True), [ENDED], ["call"], [REPLY]),
+    "release": change(released=["call"]),
     "result": change(calls=[ENDED, replace(ENDED, id="next", output="4")], released=["call"]),
     "answer": change(messages=[ASKED, REPLY], run=replace(ANSWERED, output="4")),
     "answer that is a number": change(run=replace(ANSWERED, output=4.0)),
@@ -101,9 +103,15 @@ def on_postgres(postgres_store):
     return lambda test: asyncio.run(run(test))
 
 
+async def sql(db, statement):
+    async with db.transaction() as connection:
+        result = await connection.exec_driver_sql(statement)
+        return result.all() if result.returns_rows else ()
+
+
 async def clear(db):
     deletions = "".join(f"DELETE FROM {name};" for name in metadata.tables)
-    await db.rows(text(f"DO $$ BEGIN {deletions} END $$"))
+    await sql(db, f"DO $$ BEGIN {deletions} END $$")
 
 
 async def every_row(db):
@@ -114,7 +122,7 @@ async def every_row(db):
     for name, table in metadata.tables.items():
         values = [columns.get(column.name, "{0}::text").format(column.name) for column in table.c]
         selects.append(f"SELECT '{name}', ARRAY[{', '.join(values)}] FROM {name}")
-    return [tuple(row) for row in await db.raw_rows(" UNION ALL ".join(selects) + " ORDER BY 1, 2")]
+    return [tuple(row) for row in await sql(db, " UNION ALL ".join(selects) + " ORDER BY 1, 2")]
 
 
 def opening(key=None):
@@ -127,7 +135,7 @@ def test_each_commit_in_each_situation(on_postgres):
         await sessions.create(db, SESSION, None)
         await commits.open_run_portably(db, opening(), AT)
         for statement in situation:
-            await db.raw_rows(statement)
+            await sql(db, statement)
         return await commit(db, change), await every_row(db)
 
     async def test(db):
