@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from app.config.settings import Settings
 
 _BACKLOG = 2048
+# At Python's 700, the collector walks every run's objects several times before they are freed anyway.
+_ALLOCATIONS_PER_COLLECTION = 10_000
 # Longer than the minute for which proxies keep a connection, so that they close it and we never do mid-send.
 _IDLE_CONNECTION_SECONDS = 75
 
@@ -41,6 +43,7 @@ def serve(
             with listen(host, port) as listener:
                 log("gateway.listening", host=host, port=listener.getsockname()[1])
                 gc.freeze()  # collections need not walk what start-up made
+                gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
                 for number in (signal.SIGTERM, signal.SIGINT):  # the server raises them again when done
                     signal.signal(number, lambda *_: server.handle_exit(signal.SIGTERM, None))
                 await server.serve([listener])

@@ -58,10 +58,10 @@ class Scope:
         return self.own_tools.get(name) or self.registry.tools.get(name)
 
     def reaches(self, device: str) -> bool:
-        return self.caller.may_reach(device) and (self.devices is None or device in self.devices)
+        return device in self._reached
 
     def devices_of(self, tool: Tool) -> list[str]:
-        return [device for device in tool.devices if self.reaches(device)]
+        return [device for device in tool.devices if device in self._reached]
 
     @cached_property
     def granted(self) -> Mapping[str, Tool]:
@@ -71,12 +71,17 @@ class Scope:
             for name, tool in self.registry.tools.items()
             if self.caller.may_use(name)
             and (self.tools is None or name in self.tools)
-            and (not tool.devices or any(map(self.reaches, tool.devices)))
+            and not (tool.devices and self._reached.isdisjoint(tool.devices))
         }
 
     @cached_property
     def device_names(self) -> list[str]:
-        return [name for name in self.registry.devices if self.reaches(name)]
+        return [name for name in self.registry.devices if name in self._reached]
+
+    @cached_property
+    def _reached(self) -> frozenset[str]:
+        names = self.registry.devices if self.devices is None else self.devices
+        return frozenset(filter(self.caller.may_reach, names))
 
     @cached_property
     def offers(self) -> tuple[ToolOffer, ...]:
