@@ -77,9 +77,8 @@ class Calls:
         except (Duplicate, Problem):
             if not (run_id := await idempotency.created_by(self._db, key)):
                 raise
-            return (await self._following.wait(run_id, self._services.settings.max_run_seconds)).calls[
-                0
-            ], None
+            report = await self._following.wait(run_id, self._services.settings.max_run_seconds)
+            return report.calls[0], None
         live.journal.movable = False  # nobody else could give the caller its reply
         await live.done.wait()
         return live.journal.committed.calls[0], live.journal.last_reply
