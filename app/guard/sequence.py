@@ -1,6 +1,7 @@
 """Sends a tool's requests in order, each write cleared first, and then its `finally`."""
 
 import asyncio
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -180,18 +181,27 @@ async def send_finally(
     timeout_seconds = order.tool.timeout_seconds if order else DEFAULT_TIMEOUT_SECONDS
     requests = list(call.requests)
     for index, record in enumerate(call.requests):
+        if not _is_owed(record):
+            continue
         request = DeviceRequest(record.method, record.url, record.body, record.content_type, timeout_seconds)
-        give_up_at = time.monotonic() + timeout_seconds
-        while _is_owed(record):
+        patience = journal.in_background(_while_awake(timeout_seconds))
+        while not (record.accepted or patience.done()):
             await journal.confirm_owner()
             reply = await exchange.send(plant, journal, call.name, device, request)
             record = requests[index] = exchange.answered(record, reply, not exchange.objection(order, reply))
             call = replace(call, requests=tuple(requests))
             journal.record(call)
-            if record.accepted or time.monotonic() + _REPEAT_SECONDS >= give_up_at:
-                break
-            await asyncio.sleep(_REPEAT_SECONDS)
+            if not record.accepted:
+                await asyncio.wait([patience], timeout=_REPEAT_SECONDS)
+        patience.cancel()
     return call, not any(map(_is_owed, requests))
+
+
+async def _while_awake(seconds: float) -> None:
+    """Sleeps in steps, so that a pause of the whole process does not use up the time for an "off"."""
+    steps = math.ceil(seconds / _REPEAT_SECONDS)
+    for _ in range(steps):
+        await asyncio.sleep(seconds / steps)
 
 
 def _is_owed(request: RequestRecord) -> bool:

@@ -160,3 +160,22 @@ def test_a_pause_past_lease_and_timeout_loses_nothing_if_nobody_adopts(replica, 
 
     assert holder.ended(run)["effect"] == "applied"
     assert [write.device for write in sim.writes()] == ["pump", "led"]
+
+
+def test_a_pause_does_not_use_up_the_time_in_which_an_off_is_repeated(steady, sim, pump):
+    holder = steady(pump_tool("pulse", timeout_seconds=2), process=True)
+    sim.fault("pump", "status", instruction="stop")
+
+    def pause(request):
+        if request.instruction == "stop":
+            sim.on_request = None
+            holder.process.send_signal(signal.SIGSTOP)
+
+    sim.on_request = pause
+    call = holder.call("pulse", {"seconds": 0.3}, wait_seconds=0)
+    eventually(lambda: "stop" in sent(sim))
+    time.sleep(2.5)
+    holder.process.send_signal(signal.SIGCONT)
+
+    assert outcome(holder.ended(call)) == ("succeeded", None)
+    assert (sent(sim), pump.running) == (["start", "stop", "stop"], False)
