@@ -37,6 +37,7 @@ def main():
         sys.exit("The chaos run needs Postgres: initdb is not installed.")
 
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each restart would compile every library again
+    os.environ["PYTHONFAULTHANDLER"] = "1"  # a replica that crashes says where
     folder = Path(tempfile.mkdtemp(prefix="devicegate-chaos-"))
     print(f"Seed {options.seed}. The replicas' logs are in {folder}, and stay if the run fails.", flush=True)
     with ExitStack() as stack:

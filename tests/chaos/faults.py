@@ -51,7 +51,7 @@ class Storm:
             return
         replica = self._replicas[target]
         number = {"kill -9": signal.SIGKILL, "SIGSTOP": signal.SIGSTOP, "SIGTERM": signal.SIGTERM}[kind]
-        assert replica.process.poll() is None, f"{target} exited by itself"
+        assert replica.process.poll() is None, f"{target} exited by itself, with {replica.process.returncode}"
         self._signal(target, number, aimed)
         if kind == "SIGSTOP":
             time.sleep(seconds)
