@@ -105,9 +105,13 @@ class Database:
         )
 
         @event.listens_for(engine.sync_engine, "do_connect")
-        def add_options(_dialect: Any, record: Any, _arguments: Any, options: dict[str, Any]) -> None:
-            record.info["opened_at"] = time.monotonic()
+        def add_options(_dialect: Any, _record: Any, _arguments: Any, options: dict[str, Any]) -> None:
             options.update(self._connect_options)
+
+        @event.listens_for(engine.sync_engine, "connect")
+        def note_time(_connection: Any, record: Any) -> None:
+            # Once it is open: the pool gives up if a replacement counts as dead too.
+            record.info["opened_at"] = time.monotonic()
 
         @event.listens_for(engine.sync_engine, "checkout")
         def replace_if_dead(connection: Any, record: Any, _proxy: Any) -> None:
