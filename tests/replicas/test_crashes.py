@@ -148,6 +148,7 @@ def test_a_pause_past_lease_and_timeout_loses_nothing_if_nobody_adopts(replica, 
 
     def pause(request):
         if request.device == "pump":
+            holder.read("/readyz")  # by its answer, the gateway has noted that the request has left
             holder.process.send_signal(signal.SIGSTOP)
 
     sim.on_request = pause
