@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from benchmarks.contenders import Contender, Devicegate
-from tests.harness import eventually, free_port
+from tests.harness import free_port
 from tests.harness.databases import Postgres, Store
+from tests.harness.processes import running
 
 
 @dataclass
@@ -98,13 +99,7 @@ def _listening(
         process = psutil.Popen(command, env=variables, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
 
     def listens() -> bool:
-        if process.poll() is not None:
-            sys.exit(log.read_text())
         return any(each.status == psutil.CONN_LISTEN for each in process.net_connections())
 
-    try:
-        eventually(listens, seconds=180)
+    with running(process, listens, seconds=180, log=log):
         yield process
-    finally:
-        process.kill()
-        process.wait()

@@ -1,7 +1,6 @@
 import asyncio
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,8 +12,9 @@ from app.store.audit import SEALED_COLUMNS
 from app.store.changes import ADDED_LATER
 from app.store.tables import tool_calls
 from tests.audit.chain import SECRET, audit, exported, exported_lines, intact, until_sealed
-from tests.harness import at_once, eventually, free_port, in_background
+from tests.harness import at_once, eventually, in_background
 from tests.harness.databases import Postgres, Store
+from tests.replicas.servers import pgbouncer
 
 MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
 
@@ -114,25 +114,11 @@ def test_a_stuck_sealer_holds_up_the_other_sealers_and_no_call(start, postgres_s
 
 
 @pytest.fixture
-def pooled(postgres, postgres_store):
-    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-    if program is None:
-        pytest.skip("PgBouncer is not installed")
-    port, name = free_port(), postgres_store.url.rpartition("/")[2]
-    config = postgres.folder / f"{name}.ini"
-    config.write_text(
-        f"[databases]\n{name} = host=127.0.0.1 port={postgres.port} user=postgres\n"
-        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
-        "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
-    )
-    user = "postgres" if os.geteuid() == 0 else None
-    with subprocess.Popen([program, "--quiet", config], user=user) as process:
-        store = Store(f"postgresql://postgres@127.0.0.1:{port}/{name}")
-        try:
-            eventually(lambda: "audit_entries" in audit(store, "verify").output)
-            yield store
-        finally:
-            process.kill()
+def pooled(postgres_store):
+    with pgbouncer(postgres_store) as url:
+        store = Store(url)
+        eventually(lambda: "audit_entries" in audit(store, "verify").output)
+        yield store
 
 
 def test_sealers_take_turns_through_a_transaction_pooler(pooled, start, postgres_store, eager_sealers):

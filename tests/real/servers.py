@@ -8,7 +8,8 @@ from pathlib import Path
 
 import httpx
 
-from tests.harness import eventually, free_port
+from tests.harness import free_port
+from tests.harness.processes import running
 
 INSTALLED = Path(__file__).parents[2] / ".cache/real"
 KEY = "sk-test-0123456789"
@@ -40,18 +41,13 @@ def _serving(program, arguments, folder, probe, **variables):
         )
 
     def is_ready():
-        assert process.poll() is None, log.read_text()
         try:
             return httpx.get(url + probe, trust_env=False).is_success
         except httpx.TransportError:
             return False
 
-    try:
-        eventually(is_ready, seconds=300)
+    with running(process, is_ready, seconds=300, log=log):
         yield url
-    finally:
-        process.kill()
-        process.wait()
 
 
 def llama_server(folder):

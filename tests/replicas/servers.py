@@ -12,7 +12,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.harness import eventually, free_port
+from tests.harness import free_port
+from tests.harness.processes import running
 
 MANUAL = Path(__file__).parents[2] / "docs/operating.md"
 
@@ -82,13 +83,8 @@ def _serving(name, arguments, config, port):
         process = subprocess.Popen([program, *arguments], cwd=folder, user=user)
 
         def listens():
-            assert process.poll() is None, f"{name} did not start"
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", port)) == 0
 
-        try:
-            eventually(listens)
+        with running(process, listens):
             yield
-        finally:
-            process.kill()
-            process.wait()
