@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope
 from app.domain.access import Caller
 from app.domain.errors import Invalid, NotJson, TooLarge
 from app.domain.ids import now
-from app.domain.values import Json, digest, parse_json
+from app.domain.values import Json, JsonObject, digest, parse_json
 from app.gateway import Gateway
 from app.store.changes import Idempotency
 
@@ -69,10 +69,12 @@ class KeyedRequest(Request):
                 raise Invalid(f"The body is not usable JSON: {error}.", code="invalid_json") from None
         return self._document
 
-    def idempotency(self, key: str | None) -> Idempotency | None:
+    def idempotency(self, key: str | None, asked: JsonObject | None = None) -> Idempotency | None:
+        """A repeat must ask the same: by default, in its JSON body."""
         if key is None:
             return None
-        asked = {name: value for name, value in (self._document or {}).items() if name not in _DELIVERY}
+        if asked is None:
+            asked = {name: value for name, value in (self._document or {}).items() if name not in _DELIVERY}
         return Idempotency(digest([self.caller.name, self.scope["path"], key]), digest(asked))
 
 

@@ -51,14 +51,7 @@ class Calls:
         """
         require(caller, Role.OPERATOR)
         scope = scope_of(self._services.registry, caller, mode)
-        try:
-            if scope.find(name) is None:
-                raise NotFound(f"There is no tool {name!r}. GET /tools lists them.", code="unknown_tool")
-            live = await self._start(scope, name, arguments, metadata or {}, key, asked_at or now())
-            run_id = live.journal.run.id
-        except (Duplicate, Problem):
-            if not (run_id := await idempotency.created_by(self._db, key) or ""):
-                raise
+        run_id, _ = await self._start(scope, name, arguments, metadata or {}, key, asked_at or now())
         return (await self._following.wait(run_id, wait_seconds)).calls[0]
 
     async def proxy(
@@ -72,11 +65,8 @@ class Calls:
             raise NotFound("That device has no such instruction under its `proxy`.")
         tool = proxy_tool(device, instruction)
         scope = scope_of(registry, caller).with_tools([tool])
-        try:
-            live = await self._start(scope, tool.name, request, {}, key, now())
-        except (Duplicate, Problem):
-            if not (run_id := await idempotency.created_by(self._db, key)):
-                raise
+        run_id, live = await self._start(scope, tool.name, request, {}, key, now())
+        if live is None:
             report = await self._following.wait(run_id, self._services.settings.max_run_seconds)
             return report.calls[0], None
         live.journal.movable = False  # nobody else could give the caller its reply
@@ -91,14 +81,23 @@ class Calls:
         metadata: JsonObject,
         key: Idempotency | None,
         asked_at: datetime,
-    ) -> LiveRun:
-        tool = scope.find(name)
-        if self._runner.draining or not (tool and tool.halt):  # a full replica still takes a stop command
-            self._runner.check_room()
-        run = Run(new_id("run"), None, scope.caller.name, asked_at, scope.mode, metadata)
-        live = await self._runner.open(run, key, calls=[scope.new_call(run, new_id("call"), name, arguments)])
+    ) -> tuple[str, LiveRun | None]:
+        """The run's id, and the run itself unless this key had already started it."""
+        try:
+            tool = scope.find(name)
+            if tool is None:
+                raise NotFound(f"There is no tool {name!r}. GET /tools lists them.", code="unknown_tool")
+            if self._runner.draining or not tool.halt:  # a full replica still takes a stop command
+                self._runner.check_room()
+            run = Run(new_id("run"), None, scope.caller.name, asked_at, scope.mode, metadata)
+            call = scope.new_call(run, new_id("call"), name, arguments)
+            live = await self._runner.open(run, key, calls=[call])
+        except (Duplicate, Problem):
+            if earlier := await idempotency.created_by(self._db, key):
+                return earlier, None
+            raise
         self._runner.start(live, Footing(scope, None, []))
-        return live
+        return run.id, live
 
     def sight(self, caller: Caller) -> calls.Sight | None:
         """Which calls this caller may read. None means all."""

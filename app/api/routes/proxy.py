@@ -1,14 +1,12 @@
 """The raw proxy: an admin's own request to a device, locked, frozen and audited as a write."""
 
-from dataclasses import replace
-
 from fastapi import Response
 
 from app.api.problems import problem_response
 from app.api.routing import IdempotencyKey, KeyedRequest, keyed_router
 from app.domain.calls import CallStatus, ToolCall
 from app.domain.errors import BadGateway, Conflict, Invalid, Problem
-from app.domain.values import clean_text, digest
+from app.domain.values import clean_text
 from app.store import attachments
 
 router = keyed_router("Devices")
@@ -33,8 +31,7 @@ async def proxy(request: KeyedRequest, device: str, instruction: str, key: Idemp
         "body": body or None,
         "content_type": request.headers.get("content-type") if body else None,
     }
-    scoped = request.idempotency(key)
-    scoped = scoped and replace(scoped, body_digest=digest(asked))
+    scoped = request.idempotency(key, asked)
     call, reply = await request.gateway.calls.proxy(request.caller, device, asked, scoped)
     if reply is None:
         response = await _recorded(request, call)
