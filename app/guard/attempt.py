@@ -42,9 +42,7 @@ class Attempt:
         tool = self.order.tool
         if not self.call.is_write or tool.idempotent:
             return None
-        return (
-            subject_of(self.call) if self.call.device or self.registry.tools.get(tool.name) is tool else None
-        )
+        return subject_of(self.call, is_configured=self.registry.tools.get(tool.name) is tool)
 
     def gate(self, locks: tuple[str, ...] = (), *, spend: bool = False) -> Gate:
         """What must hold before anything of this call is sent. `spend` is for its first clearing."""
@@ -88,9 +86,9 @@ class Attempt:
         )
 
 
-def subject_of(call: ToolCall) -> str:
-    """Its device, or else its function, under a name that no device has."""
-    return call.device or f"{call.name}()"
+def subject_of(call: ToolCall, *, is_configured: bool) -> str | None:
+    """Its device, or else its configured function, under a name that no device has."""
+    return call.device or (f"{call.name}()" if is_configured else None)
 
 
 def records_of(plan: Plan | None) -> tuple[RequestRecord, ...]:

@@ -48,9 +48,8 @@ def objection(order: Order | None, reply: Reply) -> Error | None:
 
 
 def answered(request: RequestRecord, reply: Reply, accepted: bool) -> RequestRecord:
-    if (
-        reply.outcome is Outcome.UNREACHED and not request.final
-    ):  # a `finally` stays cleared: it is still owed
+    # A `finally` stays cleared: it is still owed.
+    if reply.outcome is Outcome.UNREACHED and not request.final:
         return replace(request, state=RequestState.NOT_SENT, duration_ms=reply.duration_ms)
     if reply.status_code is None:  # a repeated `finally` must not keep an earlier answer
         return replace(

@@ -29,7 +29,7 @@ async def recover(plant: Plant, journal: Journal, registry: Registry, call: Tool
         call, stopped = await send_finally(plant, journal, call, device, order)
         error = error if stopped else FINALLY_FAILED
     if order is None:
-        subject = subject_of(call) if call.device or call.name in registry.tools else None
+        subject = subject_of(call, is_configured=call.name in registry.tools)
         return call.ended(CallStatus.UNKNOWN, error=error, unsettles=subject)
 
     attempt = Attempt(plant, journal, registry, order, call)
