@@ -31,7 +31,7 @@ _PASSING_STATES = ("08", "25", "40", "53", "55", "57", "58")
 _DRIVER_ERRORS = (
     OSError,
     exc.DBAPIError,
-    exc.EmulatedDBAPIException,  # what a failed login raises under `raw_rows`
+    exc.EmulatedDBAPIException,  # what a failed login raises under `hot_rows`
     exc.TimeoutError,
     asyncpg.PostgresError,
     asyncpg.InterfaceError,
@@ -197,8 +197,9 @@ class Database:
 
     async def read_clock(self) -> None:
         """Keeps `time_of` true. Raises `Unavailable`."""
-        async with self._guarded(), self._alone() as connection:
-            await self._read_clock(connection)
+        if self.is_postgres:
+            async with self._guarded(), self._alone() as connection:
+                await self._read_clock(connection)
 
     async def _read_clock(self, connection: AsyncConnection) -> None:
         if self.is_postgres:
